@@ -1,0 +1,126 @@
+"""Keeps actors running, and lets their work finish at shutdown."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, Self
+
+import structlog
+
+from freshdex.domain import backoff
+from freshdex.errors import FreshdexError, describe
+from freshdex.telemetry import metrics
+
+log = structlog.get_logger()
+
+_HEALTHY_AFTER = 10.0
+
+
+class Supervisor:
+    """Restarts each actor that fails, with backoff. An actor that returns has finished."""
+
+    def __init__(self, group: asyncio.TaskGroup) -> None:
+        self.draining = False
+        self._group = group
+        self._actors: set[asyncio.Task[None]] = set()
+        self._jobs = 0
+        self._idle = asyncio.Event()
+        self._idle.set()
+
+    @classmethod
+    @asynccontextmanager
+    async def running(cls, drain_seconds: float = 5.0) -> AsyncIterator[Self]:
+        failure: Exception | None = None
+        async with asyncio.TaskGroup() as group:
+            supervisor = cls(group)
+            try:
+                yield supervisor
+            except Exception as error:  # noqa: BLE001 - raised below, where no ExceptionGroup wraps it
+                failure = error
+            finally:
+                await supervisor._stop(drain_seconds)
+        if failure:
+            raise failure
+
+    def spawn(self, name: str, actor: Callable[[], Awaitable[None]]) -> None:
+        self._start(name, self._keep_alive(name, actor))
+
+    def start_job(self, name: str, work: Coroutine[Any, Any, None]) -> None:
+        """Runs once, and outlives the actor that started it. Shutdown waits for it."""
+
+        async def run() -> None:
+            try:
+                with self.job():
+                    await work
+            except Exception as error:  # noqa: BLE001 - one job's failure is no other's
+                log_failure("job failed", error, actor=name)
+
+        self._start(name, run())
+
+    def every(self, seconds: float, name: str, step: Callable[[], Awaitable[object]]) -> None:
+        async def repeat() -> None:
+            while True:
+                await step()
+                await asyncio.sleep(seconds)
+
+        self.spawn(name, repeat)
+
+    @contextmanager
+    def job(self) -> Iterator[None]:
+        """Marks work that shutdown waits for."""
+        self._jobs += 1
+        self._idle.clear()
+        try:
+            yield
+        finally:
+            self._jobs -= 1
+            if not self._jobs:
+                self._idle.set()
+
+    def _start(self, name: str, coroutine: Coroutine[Any, Any, None]) -> None:
+        task = self._group.create_task(coroutine, name=name)
+        self._actors.add(task)
+        task.add_done_callback(self._actors.discard)
+
+    async def _keep_alive(self, name: str, actor: Callable[[], Awaitable[None]]) -> None:
+        failures = 0
+        while not self.draining:
+            started = time.monotonic()
+            try:
+                await actor()
+                return
+            except Exception as error:  # noqa: BLE001 - whatever went wrong, the actor starts again
+                failures = 0 if time.monotonic() - started > _HEALTHY_AFTER else failures
+                log_failure("actor failed", error, actor=name)
+                metrics.actor_restarts.add(1, {"actor": name})
+            await asyncio.sleep(backoff(failures, first=0.1, ceiling=2.0))
+            failures += 1
+
+    async def _stop(self, drain_seconds: float) -> None:
+        self.draining = True
+        try:
+            await nap(drain_seconds, until=self._idle)
+        finally:
+            # Libraries built on `asyncio.wait_for` can swallow a cancellation, so it is repeated.
+            while self._actors:
+                for actor in self._actors:
+                    actor.cancel()
+                await asyncio.wait(self._actors, timeout=0.25)
+
+
+async def nap(seconds: float, *, until: asyncio.Event) -> None:
+    """Sleeps, and wakes early when the event is set."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await until.wait()
+
+
+def log_failure(event: str, error: BaseException, **fields: Any) -> None:
+    """One line for a failure with a known cause; a traceback only for what may be a bug."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, FreshdexError | OSError):
+        log.warning(event, reason=describe(error), **fields)
+    else:
+        log.error(event, reason=describe(error), exc_info=error, **fields)

@@ -1,0 +1,227 @@
+"""NATS JetStream: work queues, drift events and request-reply.
+
+The registry is the record. A message only says where to look, so losing or repeating one does no harm.
+"""
+
+import asyncio
+import itertools
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, Self
+
+import nats.errors
+import orjson
+import structlog
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import JetStreamContext, api
+from nats.js.errors import NotFoundError
+
+from freshdex.domain import Queue, Queued, Stage, digest
+from freshdex.errors import ConfigError, TransientError, describe
+from freshdex.telemetry.traces import trace_headers
+
+log = structlog.get_logger()
+
+BATCH = 32
+"""Documents per message, and per piece of work."""
+
+_TIMEOUT = 2.0
+_DRIFT_RETENTION = 7 * 86400
+
+
+class Delivery:
+    """Messages from one queue that are handled together."""
+
+    def __init__(self, messages: Sequence[Msg]) -> None:
+        self._messages = messages
+        self.keys: list[int] = list(dict.fromkeys(key for message in messages for key in _keys_in(message)))
+        self.headers: list[Mapping[str, str]] = [message.headers or {} for message in messages]
+
+    async def acknowledge(self) -> None:
+        with _outages():
+            for message in self._messages:
+                await message.ack()
+
+
+class Consumer:
+    def __init__(self, subscription: JetStreamContext.PullSubscription) -> None:
+        self._subscription = subscription
+        self._messages_per_batch = 1
+
+    async def receive(self) -> Delivery | None:
+        """About one batch, or None if nothing came for a while."""
+        with _outages():
+            try:
+                delivery = Delivery(await self._subscription.fetch(self._messages_per_batch, timeout=_TIMEOUT))
+            except TimeoutError:
+                await self._subscription.consumer_info()  # raises if the stream was wiped
+                return None
+        self._messages_per_batch = max(1, min(BATCH, BATCH * len(delivery.headers) // max(1, len(delivery.keys))))
+        return delivery
+
+
+class Bus:
+    """Raises `TransientError` for whatever may pass by itself."""
+
+    def __init__(self, client: Client, installation: str) -> None:
+        self._client = client
+        self._jetstream = client.jetstream(timeout=_TIMEOUT)
+        self._prefix = f"freshdex.{installation}"
+        self._work_stream = f"freshdex_{installation}_work"
+        self._drift_stream = f"freshdex_{installation}_drift"
+
+    @classmethod
+    async def connect(cls, url: str, installation: str) -> Self:
+        client = Client()
+        failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+
+        async def on_error(error: Exception) -> None:
+            if not failure.done():
+                failure.set_result(error)
+
+        # Asked to reconnect for ever, the client would also retry the first connection without a word.
+        connecting = asyncio.ensure_future(
+            client.connect(url.split(","), max_reconnect_attempts=-1, reconnect_time_wait=0.25, error_cb=on_error)  # type: ignore[arg-type]
+        )
+        try:
+            either: list[asyncio.Future[Any]] = [connecting, failure]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+            error = connecting.exception() if connecting.done() else failure.result()
+        finally:
+            connecting.cancel()
+        if error is None:
+            return cls(client, installation)
+        if isinstance(error, OSError | TimeoutError):
+            raise TransientError(f"NATS is not available: {describe(error)}") from error
+        raise ConfigError(f"cannot use servers.nats: {describe(error)}") from error
+
+    @property
+    def is_connected(self) -> bool:
+        return self._client.is_connected
+
+    async def close(self) -> None:
+        with suppress(nats.errors.Error, OSError, RuntimeError):
+            await self._client.close()
+
+    async def ensure_streams(self) -> None:
+        streams = (
+            api.StreamConfig(
+                self._work_stream, subjects=[f"{self._prefix}.work.>"], retention=api.RetentionPolicy.WORK_QUEUE
+            ),
+            api.StreamConfig(self._drift_stream, subjects=[f"{self._prefix}.drift.>"], max_age=_DRIFT_RETENTION),
+        )
+        with _outages():
+            for stream in streams:
+                try:
+                    await self._jetstream.stream_info(str(stream.name))
+                except NotFoundError:
+                    await self._jetstream.add_stream(stream)
+
+    async def enqueue(self, stage: Stage, source: str, documents: Iterable[Queued]) -> None:
+        """Wakes the workers for work that the registry holds. If that fails, the reconciler does it later."""
+        headers = trace_headers()
+        try:
+            for lane, group in itertools.groupby(sorted(documents, key=_by_lane), key=_by_lane):
+                subject = self._work_subject(Queue(stage, lane, source))
+                keys = [document.key for document in group]
+                for start in range(0, len(keys), BATCH):
+                    await self._publish(subject, {"documents": keys[start : start + BATCH]}, headers)
+        except TransientError as error:
+            log.warning("work stored but not announced", reason=describe(error))
+
+    @asynccontextmanager
+    async def consume(self, queue: Queue) -> AsyncIterator[Consumer]:
+        await self.ensure_streams()
+        name = _consumer_name(queue)
+        with _outages():
+            subscription = await self._jetstream.pull_subscribe(
+                self._work_subject(queue),
+                durable=name,
+                stream=self._work_stream,
+                config=api.ConsumerConfig(ack_wait=60, max_ack_pending=100_000),
+            )
+        try:
+            yield Consumer(subscription)
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    async def has_backlog(self, queue: Queue) -> bool:
+        """Also true while no worker has ever asked for this queue, since nobody would read a repeat."""
+        with _outages():
+            try:
+                info = await self._jetstream.consumer_info(self._work_stream, _consumer_name(queue))
+            except NotFoundError:
+                return True
+        return bool(info.num_pending)
+
+    async def publish_drift(self, source: str, report: object) -> None:
+        await self.ensure_streams()
+        await self._publish(f"{self._prefix}.drift.{_token(source)}", report, trace_headers())
+
+    async def request(self, topic: str, body: object, timeout: float) -> Any:
+        with _outages():
+            try:
+                reply = await self._client.request(
+                    f"{self._prefix}.ask.{topic}", orjson.dumps(body), timeout, headers=trace_headers() or None
+                )
+            except nats.errors.NoRespondersError as error:
+                raise TransientError(f"no {topic.partition('.')[0]} is running") from error
+        return orjson.loads(reply.data)
+
+    async def answer(self, topic: str, handler: Callable[[Any, Mapping[str, str]], Awaitable[object]]) -> None:
+        """Answers requests, several at a time, until cancelled. One replica gets each."""
+
+        async def reply(message: Msg) -> None:
+            answer = await handler(orjson.loads(message.data), message.headers or {})
+            await self._client.publish(message.reply, orjson.dumps(answer))
+
+        with _outages():
+            subscription = await self._client.subscribe(f"{self._prefix}.ask.{topic}", queue="freshdex")
+        try:
+            async with asyncio.TaskGroup() as replies:
+                async for message in subscription.messages:
+                    replies.create_task(reply(message))
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    async def _publish(self, subject: str, body: object, headers: dict[str, str]) -> None:
+        if not self.is_connected:
+            raise TransientError("NATS is not available: not connected")
+        with _outages():
+            await self._jetstream.publish(subject, orjson.dumps(body), headers=dict(headers) or None)
+
+    def _work_subject(self, queue: Queue) -> str:
+        return f"{self._prefix}.work.{queue.stage}.{queue.lane.name.lower()}.{_token(queue.source)}"
+
+
+def _by_lane(document: Queued) -> Any:
+    return document.lane
+
+
+def _keys_in(message: Msg) -> list[int]:
+    try:
+        return [int(key) % 2**63 for key in orjson.loads(message.data)["documents"]]
+    except (ValueError, LookupError, TypeError):
+        log.warning("malformed message dropped", subject=message.subject)
+        return []
+
+
+def _token(source: str) -> str:
+    """A source's name where that is safe in a subject, and otherwise its hash."""
+    return source if re.fullmatch(r"[A-Za-z0-9_-]+", source) else digest(source).hex()
+
+
+def _consumer_name(queue: Queue) -> str:
+    return f"{queue.stage}-{queue.lane.name.lower()}-{_token(queue.source)}"
+
+
+@contextmanager
+def _outages() -> Iterator[None]:
+    try:
+        yield
+    except (nats.errors.Error, OSError) as error:
+        raise TransientError(f"NATS is not available: {describe(error)}") from error

@@ -1,0 +1,73 @@
+"""The keys of the configuration, their defaults and the rules between them."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
+
+from freshdex.embedders.settings import EmbedderSettings, LocalSettings, OpenAISettings
+from freshdex.settings import Principal, Seconds, Secret, Section, unknown
+from freshdex.sources import SourceSettings, source_class
+
+_EMBEDDERS: dict[str, type[EmbedderSettings]] = {"local": LocalSettings, "openai": OpenAISettings}
+
+
+class Servers(Section):
+    postgres: Secret | None = Field(default=None, repr=False)
+    nats: Secret | None = Field(default=None, repr=False)
+    milvus: Secret | None = Field(default=None, repr=False)
+
+
+class Key(Section):
+    secret: Secret = Field(min_length=1, repr=False)
+    scope: Literal["search", "admin"] = "search"
+    principals: Literal["any"] | list[Principal] = []
+
+
+class Chunking(Section):
+    max_tokens: int = Field(default=256, ge=32, le=2000)
+
+
+def _source_name(name: str) -> str:
+    if not re.fullmatch(r"[^\x00-\x1f/{}]{1,100}", name) or name in (".", ".."):
+        raise ValueError("a source's name has 1 to 100 characters, none of them /, { or }")
+    return name
+
+
+def _source(table: Any, info: ValidationInfo) -> Any:
+    if not isinstance(table, dict):
+        return table
+    if "kind" not in table:
+        raise ValueError('the key "kind" is missing, as in kind = "folder"')
+    return source_class(str(table["kind"])).settings_class.model_validate(table, context=info.context)
+
+
+def _embedder(table: Any) -> Any:
+    if not isinstance(table, dict):
+        return table
+    if (kind := str(table.get("kind", "local"))) not in _EMBEDDERS:
+        raise ValueError(unknown("kind", kind, _EMBEDDERS))
+    return _EMBEDDERS[kind].model_validate(table)
+
+
+class Config(Section):
+    erase_after: Seconds = 86400.0
+    servers: Servers = Servers()
+    keys: dict[str, Key] = {}
+    embedder: Annotated[EmbedderSettings, BeforeValidator(_embedder)] = LocalSettings()
+    chunking: Chunking = Chunking()
+    sources: dict[
+        Annotated[str, AfterValidator(_source_name)],
+        Annotated[SerializeAsAny[SourceSettings], BeforeValidator(_source)],
+    ] = {}
+
+    @model_validator(mode="after")
+    def _check_across_sections(self) -> Self:
+        if isinstance(self.embedder, LocalSettings) and self.chunking.max_tokens > self.embedder.max_tokens:
+            raise ValueError(f"chunking.max_tokens: the local model reads at most {self.embedder.max_tokens}")
+        for name, source in self.sources.items():
+            if self.keys and source.readers is None:
+                raise ValueError(
+                    f'sources.{name}: once keys are configured, a source must say who reads it: readers = ["everyone"]'
+                )
+        return self

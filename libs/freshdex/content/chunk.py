@@ -1,0 +1,175 @@
+"""Cuts a document into chunks whose boundaries stay put when text changes elsewhere.
+
+Every heading starts a chunk. A section that is too long is cut at its strongest boundary, and so on
+until each part fits. Strength comes from structure, and then from a hash of the words after the
+boundary, never from a position: so an edit moves only the boundaries next to it.
+"""
+
+import bisect
+import enum
+import itertools
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from freshdex.content.blocks import Block, markdown_blocks, plain_blocks
+from freshdex.content.parse import MARKDOWN
+
+CountTokens = Callable[[str], int]
+
+_SMALLEST_SHARE = 0.35
+_MAX_CHARACTERS_PER_TOKEN = 8
+"""Tokenizers may count a long run without spaces as one unknown token."""
+
+
+class _Cut(enum.IntEnum):
+    CHARACTER = 0
+    WORD = 1
+    CLAUSE = 2
+    SENTENCE = 3
+    NESTED_BLOCK = 4
+    BLOCK = 5
+
+
+# Each match starts where a piece may start. None depends on how prose is wrapped.
+_WORDS = (
+    (_Cut.CLAUSE, re.compile(r"(?<=[,;:])\s|(?<=[，、；：])")),
+    (_Cut.WORD, re.compile(r"(?<=\S)\s(?=\s*[^\saeiost])")),
+    (_Cut.WORD, re.compile(r"(?<=\S)\s")),
+    (_Cut.CHARACTER, re.compile(r"\S{1,12}")),
+)
+_PROSE_CUTS = ((_Cut.SENTENCE, re.compile(r"(?<=[.!?])\s|(?<=[。！？])")), *_WORDS)
+_CODE_CUTS = ((_Cut.SENTENCE, re.compile(r"\n")), *_WORDS)
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    text: str
+    """What is returned: the source's own text, with its links and structure."""
+    words: str
+    """What is hashed and embedded: the words that a reader sees, after their heading."""
+    headings: tuple[str, ...]
+
+
+class _Piece(NamedTuple):
+    start: int
+    joiner: str
+    words: str
+    tokens: int
+    strength: int
+
+
+class _Section(NamedTuple):
+    start: int
+    path: tuple[str, ...]
+    heading: str
+    body: list[Block]
+
+
+def chunk(text: str, media_type: str, count_tokens: CountTokens, max_tokens: int) -> list[Chunk]:
+    """`max_tokens` is the room for a chunk's words, without the model's own special tokens."""
+
+    def measure(words: str) -> int:
+        return max(count_tokens(words), len(words) // _MAX_CHARACTERS_PER_TOKEN)
+
+    blocks = markdown_blocks(text) if media_type == MARKDOWN else plain_blocks(text)
+    starts: list[int] = []
+    found: list[tuple[str, tuple[str, ...]]] = []
+    for section in _sections(blocks, measure, max_tokens // 3):
+        room = max_tokens - measure(section.heading)
+        pieces = [piece for block in section.body for piece in _pieces(block, measure, room)]
+        for number, (start, words) in enumerate(list(_pack(pieces, measure, room)) or [(0, "")]):
+            starts.append(start if number else section.start)
+            found.append((f"{section.heading}\n{words}".strip(), section.path))
+    bounds = [0, *itertools.accumulate(starts[1:], max), len(text)]
+    return [
+        Chunk(_trim(text[start:end]) or words, words, path)
+        for (start, end), (words, path) in zip(itertools.pairwise(bounds), found, strict=False)
+    ]
+
+
+def _trim(text: str) -> str:
+    """Keeps the indentation of a first line, which may be what makes it code."""
+    text = text.lstrip("\n").rstrip()
+    return text if text.startswith(("  ", "\t")) else text.lstrip()
+
+
+def _squeeze(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _sections(blocks: Iterable[Block], measure: CountTokens, heading_room: int) -> Iterator[_Section]:
+    """Headings with nothing between them open one section. Their levels decide no boundary."""
+    levels: dict[int, str] = {}
+    section = _Section(0, (), "", [])
+    for block in blocks:
+        if not (words := block.visible.strip()):
+            continue
+        if not block.heading_level or measure(words := _squeeze(words)) > heading_room:
+            section.body.append(block)
+            continue
+        levels = {level: name for level, name in levels.items() if level < block.heading_level}
+        levels[block.heading_level] = words
+        stacked = f"{section.heading}\n{words}".strip()
+        if section.body or measure(stacked) > heading_room:
+            yield section
+            section = _Section(block.start, tuple(levels.values()), words, [])
+        else:
+            section = _Section(section.start, tuple(levels.values()), stacked, [])
+    if section.body or section.heading:
+        yield section
+
+
+def _pieces(block: Block, measure: CountTokens, room: int) -> Iterator[_Piece]:
+    """The block whole if it fits, and otherwise in the largest parts that do."""
+    visible = block.visible
+    finer_cuts = _CODE_CUTS if block.is_code else _PROSE_CUTS
+    locate: Callable[[int], int] | None = None
+
+    def split(start: int, end: int, cut: _Cut, depth: int) -> Iterator[_Piece]:
+        nonlocal locate
+        words = _squeeze(visible[start:end])
+        too_long = len(words) > (room + 1) * _MAX_CHARACTERS_PER_TOKEN
+        tokens = room + 1 if too_long else measure(words)
+        if tokens > room and depth < len(finer_cuts):
+            locate = locate or block.locator()
+            finer, pattern = finer_cuts[depth]
+            inner = (match.start() for match in pattern.finditer(visible, start + 1, end))
+            for left, right in itertools.pairwise(itertools.chain([start], inner, [end])):
+                yield from split(left, right, cut if left == start else finer, depth + 1)
+        elif words:
+            spaced = start > 0 and (visible[start].isspace() or visible[start - 1].isspace())
+            yield _Piece(
+                start=locate(start) if start and locate else block.start,
+                joiner=" " if spaced else "" if start else "\n",
+                words=words,
+                tokens=tokens,
+                strength=cut << 32 | zlib.crc32(words[:24].encode()),
+            )
+
+    return split(0, len(visible), _Cut.NESTED_BLOCK if block.nested else _Cut.BLOCK, 0)
+
+
+def _pack(pieces: list[_Piece], measure: CountTokens, room: int) -> Iterator[tuple[int, str]]:
+    """Each chunk's start in the source, and its words."""
+    before = [0, *itertools.accumulate(piece.tokens for piece in pieces)]
+    strengths = [piece.strength for piece in pieces]
+    smallest = room * _SMALLEST_SHARE
+    spans = [(0, len(pieces))] if pieces else []
+    while spans:
+        low, high = spans.pop()
+        if before[high] - before[low] <= room or high - low == 1:
+            words = "".join(piece.joiner + piece.words for piece in pieces[low:high]).lstrip()
+            # Counts of pieces need not add up to the count of the whole.
+            if high - low == 1 or measure(words) <= room:
+                yield pieces[low].start, words
+                continue
+        first = bisect.bisect_left(before, before[low] + smallest, low + 1, high)
+        last = bisect.bisect_right(before, before[high] - smallest, low + 1, high)
+        allowed = range(first, last) or range(low + 1, high)
+        strongest = max(strengths[allowed.start : allowed.stop])
+        ties = [index for index in allowed if strengths[index] == strongest]
+        cut = ties[len(ties) // 2]
+        spans += [(cut, high), (low, cut)]

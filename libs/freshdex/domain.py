@@ -1,0 +1,110 @@
+"""The vocabulary that every part of freshdex uses."""
+
+import enum
+import hashlib
+import math
+import secrets
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+EVERYONE = "everyone"
+"""The principal that every request holds."""
+
+MAX_ID_BYTES = 2048
+
+Metadata = dict[str, Any]
+
+
+class Lane(enum.IntEnum):
+    """How soon work runs. Lower goes first."""
+
+    URGENT = 0
+    NORMAL = 1
+    REMOVAL = 2
+    """Suspected deletes from a sweep or a burst: ahead of bulk, however many there are."""
+    BULK = 3
+
+
+class Stage(enum.StrEnum):
+    OBSERVE = "observe"
+    PUBLISH = "publish"
+
+    @property
+    def lanes(self) -> tuple[Lane, ...]:
+        return tuple(lane for lane in Lane if self is Stage.OBSERVE or lane is not Lane.REMOVAL)
+
+
+class Queue(NamedTuple):
+    """Work waits per source, so that no source holds up another."""
+
+    stage: Stage
+    lane: Lane
+    source: str
+
+
+class Queued(NamedTuple):
+    """A document, by its registry key, that waits in a lane."""
+
+    key: int
+    lane: Lane
+
+
+@dataclass(frozen=True, slots=True)
+class Generation:
+    """A pipeline and the Milvus collection that it fills."""
+
+    id: int
+    name: str
+    installation: str
+    model: str
+    dimensions: int
+    max_tokens: int
+
+    @property
+    def collection(self) -> str:
+        return f"freshdex_{self.installation}_g{self.id}"
+
+
+@dataclass(frozen=True, slots=True)
+class IndexRow:
+    """All that Milvus holds for a chunk. A row never changes: it is replaced."""
+
+    id: int
+    source: str
+    doc_id: str
+    readers: list[str] | None
+    metadata: Metadata
+    words: str
+    terms: bytes
+    vector: bytes
+
+
+def random_id() -> int:
+    """An id that a database restored from backup cannot hand out a second time."""
+    return secrets.randbits(63)
+
+
+def digest(*parts: str | bytes) -> bytes:
+    """A 128-bit hash that keeps its parts apart."""
+    hasher = hashlib.sha256()
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        hasher.update(len(data).to_bytes(8))
+        hasher.update(data)
+    return hasher.digest()[:16]
+
+
+def is_storable_id(doc_id: str) -> bool:
+    return 0 < len(doc_id.encode()) <= MAX_ID_BYTES and "\0" not in doc_id
+
+
+def backoff(attempts: int, *, first: float = 0.25, ceiling: float = 30.0) -> float:
+    """Seconds to wait after a failure that followed `attempts` others."""
+    return min(ceiling, first * 2.0 ** min(attempts, 30))
+
+
+def describe_age(seconds: float) -> str:
+    """Rounded up, in a unit small enough for that to be fair."""
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("s", 1))
+    return f"{max(1, math.ceil(seconds / size))}{unit}"

@@ -1,0 +1,42 @@
+"""Every failure has a kind, and the kind decides what happens next."""
+
+
+class FreshdexError(Exception):
+    """A failure whose message names its cause, fit to show without a traceback."""
+
+
+class ConfigError(FreshdexError):
+    """Nothing can run until a person changes the configuration or the command."""
+
+
+class TransientError(FreshdexError):
+    """May succeed later. The work is retried with backoff while the old version is served."""
+
+    def __init__(self, message: str, *, retry_after: float = 0.0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class SourceUnavailableError(TransientError):
+    """The whole source cannot be read. It is marked unhealthy, and its ages grow."""
+
+
+class UnreadableError(FreshdexError):
+    """One document may not be read. Nothing is deleted or verified, and each sweep tries again."""
+
+
+class RefusedError(FreshdexError):
+    """This version can never be indexed. The old text is withdrawn until the version changes."""
+
+    def __init__(self, message: str, *, version: str | None = None) -> None:
+        super().__init__(message)
+        self.version = version
+
+
+def describe(error: BaseException) -> str:
+    """One line for a log, a status page or a terminal."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, FreshdexError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -1,0 +1,1 @@
+"""The Milvus collection that finds candidates. The registry decides which of them may be shown."""

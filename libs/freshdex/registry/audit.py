@@ -1,0 +1,69 @@
+"""Compares the rows that Milvus holds with those that it should."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from datetime import datetime
+
+from freshdex.domain import Generation, IndexRow
+from freshdex.registry.database import Connection, Database, pages
+
+
+class Audit:
+    """List all of Milvus first. A row is staged before it is written, so one that is unknown after is garbage."""
+
+    def __init__(self, connection: Connection, generation: Generation, started_at: datetime) -> None:
+        self._connection = connection
+        self._generation = generation
+        self._started_at = started_at
+
+    async def add(self, ids: Sequence[int]) -> None:
+        await self._connection.execute("INSERT INTO held SELECT unnest($1::bigint[])", ids)
+
+    async def unknown_ids(self) -> AsyncIterator[list[int]]:
+        await self._connection.execute("ANALYZE held")
+        async for ids in pages(
+            self._connection, "SELECT id FROM held WHERE NOT EXISTS (SELECT FROM chunks WHERE id = held.id)"
+        ):
+            yield ids
+
+    async def missing_rows(self) -> AsyncIterator[list[IndexRow]]:
+        async for ids in pages(
+            self._connection,
+            """
+            SELECT id FROM chunks c WHERE generation = $1 AND state = 'live' AND state_since < $2
+            AND NOT EXISTS (SELECT FROM held WHERE id = c.id)
+            """,
+            self._generation.id,
+            self._started_at,
+        ):
+            rows = await self._connection.fetch(
+                """
+                SELECT c.id, d.source, d.doc_id, p.readers, p.metadata, c.words, c.terms, v.vector
+                FROM chunks c
+                JOIN documents d ON d.key = c.document
+                JOIN publications p ON p.key = c.document AND p.generation = c.generation
+                JOIN vectors v ON v.key = c.vector
+                WHERE c.id = ANY($1) AND c.state = 'live'
+                """,
+                ids,
+            )
+            yield [IndexRow(*row) for row in rows]
+
+
+@asynccontextmanager
+async def begin(db: Database, generation: Generation) -> AsyncIterator[Audit]:
+    async with db.session() as connection:
+        await connection.execute("CREATE TEMPORARY TABLE held (id bigint NOT NULL)")
+        yield Audit(connection, generation, await connection.fetchval("SELECT now()"))
+
+
+async def expected_rows(db: Database, generation: Generation) -> int | None:
+    """How many rows Milvus should hold, or None while some are on their way in or out."""
+    count: int | None = await db.value(
+        """
+        SELECT (SELECT coalesce(sum(chunks), 0) FROM publications WHERE generation = $1)
+        WHERE NOT EXISTS (SELECT FROM chunks WHERE state <> 'live')
+        """,
+        generation.id,
+    )
+    return count

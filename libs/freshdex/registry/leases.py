@@ -1,0 +1,104 @@
+"""Who may work on a document, and what is left to do. Both stages follow the same rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from freshdex.domain import Lane, Queue, Stage, random_id
+from freshdex.registry.database import Database
+
+_TABLES = {Stage.OBSERVE: "documents", Stage.PUBLISH: "publications"}
+
+HELD = "key = ANY($1) AND lease = $2 AND lease_until > now()"
+"""The fence: a worker whose lease ran out, or was taken over, changes nothing."""
+
+RUNNABLE = "wanted > done AND (lease IS NULL OR lease_until <= now())"
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    queue: Queue
+    keys: Sequence[int]
+    seconds: float
+    token: int = field(default_factory=random_id)
+
+
+class Leftover(NamedTuple):
+    key: int
+    lane: Lane
+    wait: float
+
+
+async def renew(db: Database, lease: Lease) -> None:
+    table = _TABLES[lease.queue.stage]
+    await db.fetch(
+        f"""
+        UPDATE {table} SET lease_until = now() + make_interval(secs => $3)
+        WHERE lease = $2 AND key = ANY(ARRAY(SELECT key FROM {table} WHERE {HELD} FOR NO KEY UPDATE SKIP LOCKED))
+        """,
+        lease.keys,
+        lease.token,
+        lease.seconds,
+    )
+
+
+async def still_held(db: Database, lease: Lease) -> set[int]:
+    rows = await db.fetch(f"SELECT key FROM {_TABLES[lease.queue.stage]} WHERE {HELD}", lease.keys, lease.token)
+    return {key for (key,) in rows}
+
+
+async def defer(db: Database, lease: Lease, key: int, reason: str, wait: float) -> None:
+    """A transient failure: the old version stays, and the work runs again after `wait` seconds."""
+    await db.fetch(
+        f"""
+        UPDATE {_TABLES[lease.queue.stage]}
+        SET lease = NULL, attempts = attempts + 1, reason = $3, due_at = now() + make_interval(secs => $4)
+        WHERE {HELD}
+        """,
+        [key],
+        lease.token,
+        reason.replace("\0", ""),
+        wait,
+    )
+
+
+async def leftovers(db: Database, stage: Stage, keys: Sequence[int]) -> list[Leftover]:
+    """Those of these documents that still have work that nobody holds."""
+    rows = await db.fetch(
+        f"""
+        SELECT key, lane, extract(epoch FROM due_at - now())::float8 FROM {_TABLES[stage]}
+        WHERE key = ANY($1) AND {RUNNABLE}
+        """,
+        keys,
+    )
+    return [Leftover(key, Lane(lane), wait) for key, lane, wait in rows]
+
+
+async def queues_with_overdue_work(db: Database, stage: Stage, sources: Sequence[str], grace: float) -> list[Queue]:
+    rows = await db.fetch(
+        f"""
+        SELECT q.lane, q.source FROM (SELECT * FROM unnest($1::text[]) source, unnest($2::smallint[]) lane) q,
+        LATERAL (
+            SELECT FROM {_TABLES[stage]}
+            WHERE source = q.source AND lane = q.lane AND due_at < now() - make_interval(secs => $3) AND {RUNNABLE}
+            LIMIT 1
+        ) waiting
+        """,
+        sources,
+        stage.lanes,
+        grace,
+    )
+    return [Queue(stage, Lane(lane), source) for lane, source in rows]
+
+
+async def due_keys(db: Database, queue: Queue, limit: int) -> list[int]:
+    rows = await db.fetch(
+        f"""
+        SELECT key FROM {_TABLES[queue.stage]}
+        WHERE source = $1 AND lane = $2 AND due_at <= now() AND {RUNNABLE} ORDER BY due_at LIMIT $3
+        """,
+        queue.source,
+        queue.lane,
+        limit,
+    )
+    return [key for (key,) in rows]

@@ -1,0 +1,182 @@
+-- Streams and collections carry this id, so installations that share servers never meet.
+CREATE TABLE installation (
+    id text NOT NULL DEFAULT left(md5(gen_random_uuid()::text), 12),
+    only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row)
+);
+INSERT INTO installation DEFAULT VALUES;
+
+-- A pipeline and its Milvus collection. Every generation that is not retired receives every change.
+CREATE TABLE generations (
+    id smallint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name text NOT NULL,
+    state text NOT NULL CHECK (state IN ('building', 'serving', 'retained', 'retired')),
+    parser integer NOT NULL,
+    max_tokens integer NOT NULL,
+    model text NOT NULL,
+    dimensions integer NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now()
+);
+CREATE UNIQUE INDEX one_generation_serves ON generations (state) WHERE state = 'serving';
+
+CREATE TABLE sources (
+    name text PRIMARY KEY,
+    root text NOT NULL,
+    -- The start of the last complete sweep. It verifies every document that is in order.
+    watermark timestamptz,
+    sweep_wanted_at timestamptz NOT NULL DEFAULT now(),
+    swept_at timestamptz,
+    last_sweep jsonb,
+    failed_sweeps integer NOT NULL DEFAULT 0,
+    problem text
+);
+
+-- What the source was last seen to hold.
+CREATE TABLE documents (
+    key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    source text NOT NULL REFERENCES sources,
+    doc_id text COLLATE "C" NOT NULL,
+
+    -- Each hint raises `wanted`. A worker reads it before it fetches, and stores that as `done`.
+    wanted bigint NOT NULL DEFAULT 1,
+    done bigint NOT NULL DEFAULT 0 CHECK (done <= wanted),
+    lane smallint NOT NULL,
+    due_at timestamptz NOT NULL DEFAULT now(),
+    pending_since timestamptz NOT NULL DEFAULT now(),
+    lease bigint,
+    lease_until timestamptz,
+    attempts integer NOT NULL DEFAULT 0,
+    reason text,
+    hinted_at timestamptz NOT NULL DEFAULT now(),
+    streak integer NOT NULL DEFAULT 0,
+    checked_at timestamptz,
+
+    presence text NOT NULL DEFAULT 'unknown' CHECK (presence IN ('unknown', 'present', 'absent', 'refused')),
+    -- Raised whenever a generation should show something else.
+    revision bigint NOT NULL DEFAULT 0,
+    fingerprint bytea,
+    version text,
+    url text,
+    readers text[],
+    modified_at timestamptz,
+    verified_at timestamptz,
+    verified_by text,
+    withheld_at timestamptz,
+    UNIQUE (source, doc_id)
+) WITH (fillfactor = 80);
+CREATE INDEX documents_to_observe ON documents (source, lane, due_at) WHERE wanted > done;
+CREATE INDEX tombstones ON documents (checked_at) WHERE presence = 'absent';
+
+CREATE TABLE contents (
+    document bigint PRIMARY KEY REFERENCES documents,
+    media_type text NOT NULL,
+    title text,
+    metadata json NOT NULL,
+    size integer NOT NULL,
+    body text NOT NULL
+);
+
+-- What one generation shows of one present document. `wanted` and `done` are revisions.
+CREATE TABLE publications (
+    key bigint NOT NULL REFERENCES documents,
+    generation smallint NOT NULL REFERENCES generations,
+    source text NOT NULL,
+    wanted bigint NOT NULL,
+    done bigint NOT NULL DEFAULT 0 CHECK (done <= wanted),
+    lane smallint NOT NULL,
+    due_at timestamptz NOT NULL DEFAULT now(),
+    pending_since timestamptz NOT NULL,
+    lease bigint,
+    lease_until timestamptz,
+    attempts integer NOT NULL DEFAULT 0,
+    reason text,
+
+    chunks integer NOT NULL DEFAULT 0,
+    title text,
+    metadata json,
+    readers text[],
+    indexed_at timestamptz,
+    -- These describe revision `done`, and are read only while the document has moved on from it.
+    version text,
+    url text,
+    modified_at timestamptz,
+    verified_at timestamptz,
+    verified_by text,
+    PRIMARY KEY (key, generation)
+) WITH (fillfactor = 80);
+CREATE INDEX publications_to_publish ON publications (source, lane, due_at) WHERE wanted > done;
+
+CREATE TABLE vectors (
+    -- A hash of the model, its dimensions and exactly what was embedded.
+    key bytea PRIMARY KEY,
+    model text NOT NULL,
+    vector bytea NOT NULL,
+    -- Set when the vector may have lost its last chunk.
+    idle_since timestamptz DEFAULT now()
+);
+ALTER TABLE vectors ALTER vector SET STORAGE EXTERNAL;
+CREATE INDEX idle_vectors ON vectors (idle_since) WHERE idle_since IS NOT NULL;
+
+-- Milvus has no transactions, so `state` decides which of its rows may be shown.
+CREATE TABLE chunks (
+    id bigint PRIMARY KEY,
+    document bigint NOT NULL REFERENCES documents,
+    generation smallint NOT NULL,
+    state text NOT NULL DEFAULT 'staged' CHECK (state IN ('staged', 'live', 'retired')),
+    state_since timestamptz NOT NULL DEFAULT now(),
+    staged_by bigint NOT NULL,
+    -- A hash of all that Milvus holds for the row.
+    row_hash bytea NOT NULL,
+    vector bytea NOT NULL REFERENCES vectors,
+    position integer NOT NULL,
+    headings text[] NOT NULL,
+    text text NOT NULL,
+    words text NOT NULL,
+    terms bytea NOT NULL
+) WITH (toast_tuple_target = 8160);
+CREATE INDEX chunks_of_document ON chunks (document, generation);
+CREATE INDEX chunks_of_vector ON chunks (vector);
+CREATE INDEX chunks_to_collect ON chunks (state, state_since) WHERE state <> 'live';
+
+-- The pause between fetches of a document that is saved again and again.
+CREATE FUNCTION edit_pause(streak integer) RETURNS interval LANGUAGE sql IMMUTABLE
+RETURN least(greatest(streak - 3, 0) * interval '100 ms', interval '1 s');
+
+-- Whether a sweep that began at `watermark` vouches for the document's observed version.
+CREATE FUNCTION is_covered(d documents, watermark timestamptz) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN d.wanted = d.done AND d.reason IS NULL AND d.withheld_at IS NULL AND watermark > d.verified_at;
+
+-- Each document as one generation shows it: the only place that decides state and freshness.
+CREATE VIEW served AS
+SELECT
+    d.key, g.id AS generation, d.source, d.doc_id, d.presence, d.checked_at,
+    coalesce(p.chunks > 0 AND d.withheld_at IS NULL, false) AS is_served,
+    CASE
+        WHEN d.wanted > d.done OR p.wanted > p.done THEN 'pending'
+        WHEN d.withheld_at IS NOT NULL THEN 'withheld'
+        WHEN d.reason IS NOT NULL OR p.reason IS NOT NULL THEN 'failed'
+        WHEN d.presence = 'absent' THEN 'deleted'
+        ELSE 'indexed'
+    END AS state,
+    coalesce(d.reason, p.reason) AS reason,
+    coalesce(p.wanted > p.done, false) AS is_behind,
+    p.title, p.metadata, p.indexed_at,
+    p.readers AS published_readers,
+    d.readers AS observed_readers,
+    CASE WHEN p.wanted > p.done THEN p.version ELSE d.version END AS version,
+    CASE WHEN p.wanted > p.done THEN p.url ELSE d.url END AS url,
+    CASE WHEN p.wanted > p.done THEN p.modified_at ELSE d.modified_at END AS modified_at,
+    CASE
+        WHEN p.wanted > p.done THEN p.verified_at
+        WHEN is_covered(d, s.watermark) THEN s.watermark
+        ELSE d.verified_at
+    END AS verified_at,
+    CASE
+        WHEN p.wanted > p.done THEN p.verified_by
+        WHEN is_covered(d, s.watermark) THEN 'sweep'
+        ELSE d.verified_by
+    END AS verified_by
+FROM documents d
+JOIN sources s ON s.name = d.source
+CROSS JOIN generations g
+LEFT JOIN publications p ON p.key = d.key AND p.generation = g.id
+WHERE d.presence <> 'absent' OR d.revision > 0;

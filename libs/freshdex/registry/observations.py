@@ -1,0 +1,219 @@
+"""The first stage: what the source holds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+import orjson
+
+from freshdex.domain import Lane, Metadata, Queued
+from freshdex.registry.database import Database
+from freshdex.registry.leases import HELD, RUNNABLE, Lease
+
+
+class Claim(NamedTuple):
+    key: int
+    doc_id: str
+    wanted: int
+    attempts: int
+    reason: str | None
+    fingerprint: bytes | None
+    at: datetime
+    """A moment before the fetch, as of which the fetch verifies."""
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    media_type: str
+    title: str | None
+    metadata: Metadata
+    body: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Present:
+    claim: Claim
+    fingerprint: bytes
+    version: str
+    url: str | None
+    readers: list[str] | None
+    modified_at: datetime | None
+    content: Content | None
+    """None when the hash gate found it unchanged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Withdrawn:
+    claim: Claim
+    presence: Literal["absent", "refused"]
+    version: str | None = None
+    reason: str | None = None
+
+
+_COMPLETE = """
+    done = seen.wanted, lease = NULL, attempts = 0, checked_at = seen.at, pending_since = seen.at,
+    due_at = seen.at + edit_pause(d.streak)
+"""
+_VERIFY = "verified_at = seen.at, verified_by = 'fetch', withheld_at = NULL, version = seen.version"
+_LOCK = f"SELECT * FROM documents WHERE {HELD} ORDER BY doc_id FOR NO KEY UPDATE"
+
+
+async def claim(db: Database, lease: Lease) -> list[Claim]:
+    """A hint that finds nothing wanted is a duplicate, and claims nothing."""
+    rows = await db.fetch(
+        f"""
+        UPDATE documents SET lease = $2, lease_until = now() + make_interval(secs => $3)
+        WHERE key = ANY(ARRAY(
+            SELECT key FROM documents
+            WHERE key = ANY($1) AND (source, lane) IS NOT DISTINCT FROM ($4::text, $5::smallint)
+                AND due_at <= now() AND {RUNNABLE}
+            FOR NO KEY UPDATE SKIP LOCKED
+        ))
+        RETURNING key, doc_id, wanted, attempts, reason, fingerprint, now()
+        """,
+        lease.keys,
+        lease.token,
+        lease.seconds,
+        lease.queue.source,
+        lease.queue.lane,
+    )
+    return [Claim(*row) for row in rows]
+
+
+async def record_present(db: Database, lease: Lease, documents: Sequence[Present]) -> list[Queued]:
+    """Stores what was seen, and returns the documents that a generation has yet to show."""
+    rows = await db.fetch(
+        f"""
+        WITH before AS ({_LOCK}),
+        seen AS (
+            SELECT * FROM json_to_recordset($3) AS seen (
+                key bigint, wanted bigint, at timestamptz, fingerprint text, version text, url text,
+                readers text[], modified_at timestamptz, media_type text, title text, metadata text, body text
+            )
+        ),
+        after AS (
+            UPDATE documents d SET {_COMPLETE}, {_VERIFY},
+                presence = 'present', reason = NULL, revision = d.revision + (seen.body IS NOT NULL)::int,
+                fingerprint = decode(seen.fingerprint, 'hex'), url = seen.url, readers = seen.readers,
+                modified_at = seen.modified_at
+            FROM before JOIN seen USING (key) WHERE d.key = before.key
+            RETURNING d.key, d.revision
+        ),
+        stored AS (
+            INSERT INTO contents (document, media_type, title, metadata, size, body)
+            SELECT key, media_type, title, metadata::json, octet_length(body), body
+            FROM after JOIN seen USING (key) WHERE body IS NOT NULL
+            ON CONFLICT (document) DO UPDATE SET (media_type, title, metadata, size, body)
+                = (excluded.media_type, excluded.title, excluded.metadata, excluded.size, excluded.body)
+        )
+        INSERT INTO publications AS p (
+            key, generation, source, wanted, lane, pending_since, version, url, modified_at, verified_at, verified_by
+        )
+        SELECT
+            key, g.id, source, after.revision, CASE lane WHEN $4 THEN $5 ELSE lane END, pending_since,
+            version, url, modified_at, verified_at, verified_by
+        FROM after JOIN before USING (key), generations g WHERE g.state <> 'retired' ORDER BY key, g.id
+        ON CONFLICT (key, generation) DO UPDATE SET
+            wanted = excluded.wanted,
+            due_at = now(),
+            lane = CASE WHEN p.wanted > p.done THEN least(p.lane, excluded.lane) ELSE excluded.lane END,
+            lease = CASE WHEN excluded.lane < p.lane THEN NULL ELSE p.lease END,
+            -- A publication that falls behind keeps the facts of the revision that it still shows.
+            (pending_since, version, url, modified_at, verified_at, verified_by) = (
+                SELECT p.pending_since, p.version, p.url, p.modified_at, p.verified_at, p.verified_by
+                WHERE p.wanted > p.done
+                UNION ALL
+                SELECT excluded.pending_since, excluded.version, excluded.url, excluded.modified_at,
+                    excluded.verified_at, excluded.verified_by
+                WHERE p.wanted = p.done
+            )
+        WHERE excluded.wanted > p.done
+        RETURNING key, lane
+        """,
+        [document.claim.key for document in documents],
+        lease.token,
+        [_present_row(document) for document in documents],
+        Lane.REMOVAL,
+        Lane.BULK,
+    )
+    return [Queued(key, Lane(lane)) for key, lane in rows]
+
+
+async def record_withdrawn(db: Database, lease: Lease, documents: Sequence[Withdrawn]) -> None:
+    """Takes the text out of every generation at once, with no help from the embedder or Milvus."""
+    async with db.transaction() as connection:
+        rows = await connection.fetch(
+            f"""
+            WITH before AS ({_LOCK})
+            UPDATE documents d SET {_COMPLETE}, {_VERIFY},
+                presence = seen.presence, reason = seen.reason,
+                revision = d.revision + (seen.presence = 'refused')::int,
+                fingerprint = NULL, url = NULL, readers = NULL, modified_at = NULL
+            FROM before JOIN json_to_recordset($3)
+                AS seen (key bigint, wanted bigint, at timestamptz, presence text, version text, reason text)
+                USING (key)
+            WHERE d.key = before.key
+            RETURNING d.key
+            """,
+            [document.claim.key for document in documents],
+            lease.token,
+            [
+                _claim_row(gone.claim) | {"presence": gone.presence, "version": gone.version, "reason": gone.reason}
+                for gone in documents
+            ],
+        )
+        keys = [key for (key,) in rows]
+        # This ends any publisher's lease, or waits for its flip, whose rows the next statement then sees.
+        await connection.execute(
+            """
+            DELETE FROM publications
+            WHERE key = ANY(ARRAY(SELECT key FROM publications WHERE key = ANY($1) ORDER BY key FOR UPDATE))
+            """,
+            keys,
+        )
+        await connection.execute(
+            """
+            WITH erased AS (DELETE FROM contents WHERE document = ANY($1))
+            UPDATE chunks SET state = 'retired', state_since = clock_timestamp()
+            WHERE document = ANY($1) AND state <> 'retired'
+            """,
+            keys,
+        )
+
+
+async def record_unreadable(db: Database, lease: Lease, claimed: Claim, reason: str) -> None:
+    """Ends the hint, and neither deletes nor verifies."""
+    await db.fetch(
+        f"""
+        UPDATE documents d SET {_COMPLETE}, reason = $5
+        FROM (SELECT $3::bigint AS wanted, $4::timestamptz AS at) seen WHERE {HELD}
+        """,
+        [claimed.key],
+        lease.token,
+        claimed.wanted,
+        claimed.at,
+        reason,
+    )
+
+
+def _claim_row(claimed: Claim) -> dict[str, object]:
+    return {"key": claimed.key, "wanted": claimed.wanted, "at": claimed.at}
+
+
+def _present_row(document: Present) -> dict[str, object]:
+    row = _claim_row(document.claim) | {
+        "fingerprint": document.fingerprint.hex(),
+        "version": document.version,
+        "url": document.url,
+        "readers": document.readers,
+        "modified_at": document.modified_at,
+    }
+    if content := document.content:
+        row |= {
+            "media_type": content.media_type,
+            "title": content.title,
+            "metadata": orjson.dumps(content.metadata).decode(),
+            "body": content.body,
+        }
+    return row

@@ -1,0 +1,218 @@
+"""The second stage: what a generation shows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+import asyncpg
+import orjson
+
+from freshdex.domain import Generation, Metadata
+from freshdex.errors import TransientError
+from freshdex.registry.database import Database
+from freshdex.registry.leases import HELD, RUNNABLE, Lease
+
+
+class Claim(NamedTuple):
+    key: int
+    attempts: int
+    size: int
+
+
+class Observed(NamedTuple):
+    """One revision of a document, with the rows that are live for an earlier one."""
+
+    key: int
+    doc_id: str
+    revision: int
+    version: str
+    url: str | None
+    readers: list[str] | None
+    modified_at: datetime | None
+    verified_at: datetime
+    verified_by: str
+    media_type: str
+    title: str | None
+    metadata: Metadata
+    body: str
+    live: list[tuple[int, bytes]]
+    """Each row's id and hash, in order."""
+
+
+class NewRow(NamedTuple):
+    id: int
+    document: int
+    row_hash: bytes
+    vector: bytes
+    position: int
+    headings: Sequence[str]
+    text: str
+    words: str
+    terms: bytes
+
+
+@dataclass(slots=True)
+class KeptRow:
+    """Milvus holds none of these columns, so they change without a write there."""
+
+    id: int
+    position: int
+    headings: Sequence[str]
+    text: str
+
+
+@dataclass(slots=True)
+class Plan:
+    """How the live rows become those of the observed revision."""
+
+    observed: Observed
+    title: str | None = None
+    new: list[NewRow] = field(default_factory=list)
+    kept: list[KeptRow] = field(default_factory=list)
+    dropped: list[int] = field(default_factory=list)
+    refusal: str | None = None
+
+
+async def claim(db: Database, lease: Lease, generation: Generation) -> list[Claim]:
+    rows = await db.fetch(
+        f"""
+        UPDATE publications SET lease = $2, lease_until = now() + make_interval(secs => $3)
+        WHERE generation = $6 AND key = ANY(ARRAY(
+            SELECT key FROM publications
+            WHERE key = ANY($1) AND generation = $6
+                AND (source, lane) IS NOT DISTINCT FROM ($4::text, $5::smallint) AND due_at <= now() AND {RUNNABLE}
+            FOR NO KEY UPDATE SKIP LOCKED
+        ))
+        RETURNING key, attempts, coalesce((SELECT size FROM contents WHERE document = key), 0)
+        """,
+        lease.keys,
+        lease.token,
+        lease.seconds,
+        lease.queue.source,
+        lease.queue.lane,
+        generation.id,
+    )
+    return [Claim(*row) for row in rows]
+
+
+async def load(db: Database, lease: Lease, keys: Sequence[int]) -> list[Observed]:
+    rows = await db.fetch(
+        f"""
+        SELECT
+            key, d.doc_id, d.revision, d.version, d.url, d.readers, d.modified_at, d.verified_at, d.verified_by,
+            c.media_type, c.title, c.metadata, c.body,
+            ARRAY(
+                SELECT (id, row_hash) FROM chunks
+                WHERE document = key AND generation = p.generation AND state = 'live' ORDER BY position
+            )
+        FROM (SELECT key, generation FROM publications WHERE {HELD}) p
+        JOIN documents d USING (key) JOIN contents c ON c.document = key
+        WHERE d.key = ANY($1) AND c.document = ANY($1)
+        """,
+        keys,
+        lease.token,
+    )
+    return [Observed(*row) for row in rows]
+
+
+async def stage(db: Database, lease: Lease, generation: Generation, rows: Sequence[NewRow]) -> None:
+    """Makes rows known before Milvus holds them. Their foreign key pins their vectors."""
+    ids, documents, row_hashes, vectors, positions, headings, texts, words, terms = zip(*rows, strict=True)
+    try:
+        await db.fetch(
+            """
+            INSERT INTO chunks (
+                generation, staged_by, id, document, row_hash, vector, position, text, words, terms, headings
+            )
+            SELECT $1, $2, id, document, row_hash, vector, position, text, words, terms,
+                ARRAY(SELECT json_array_elements_text(headings::json))
+            FROM unnest(
+                $3::bigint[], $4::bigint[], $5::bytea[], $6::bytea[], $7::int[], $8::text[], $9::text[],
+                $10::bytea[], $11::text[]
+            ) AS row (id, document, row_hash, vector, position, text, words, terms, headings)
+            """,
+            generation.id,
+            lease.token,
+            ids,
+            documents,
+            row_hashes,
+            vectors,
+            positions,
+            texts,
+            words,
+            terms,
+            [orjson.dumps(path).decode() for path in headings],
+        )
+    except asyncpg.ForeignKeyViolationError as error:
+        raise TransientError("a cached vector was erased just as it was needed again") from error
+
+
+async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> set[int]:
+    """Swaps each document's rows in one step, and returns the documents for which the lease still held."""
+    async with db.transaction() as connection:
+        rows = await connection.fetch(
+            f"SELECT key FROM publications WHERE {HELD} ORDER BY key FOR NO KEY UPDATE",
+            [plan.observed.key for plan in plans],
+            lease.token,
+        )
+        held = {key for (key,) in rows}
+        plans = [plan for plan in plans if plan.observed.key in held]
+        new = [row.id for plan in plans for row in plan.new]
+        made_live = await connection.fetchval(
+            """
+            WITH made_live AS (
+                UPDATE chunks SET state = 'live', state_since = now()
+                WHERE id = ANY($3) AND state IS NOT DISTINCT FROM 'staged' RETURNING id
+            ),
+            retired AS (UPDATE chunks SET state = 'retired', state_since = now() WHERE id = ANY($4)),
+            moved AS (
+                UPDATE chunks c SET (position, headings, text) = (kept.position, kept.headings, kept.text)
+                FROM json_to_recordset($6) AS kept (id bigint, position int, headings text[], text text)
+                WHERE c.id = ANY($5) AND c.id = kept.id
+                    AND (c.position, c.headings, c.text) IS DISTINCT FROM (kept.position, kept.headings, kept.text)
+            ),
+            published AS (
+                UPDATE publications p SET
+                    done = shown.revision, lease = NULL, attempts = 0, reason = shown.reason, indexed_at = now(),
+                    pending_since = shown.verified_at, chunks = shown.chunks, title = shown.title,
+                    metadata = shown.metadata::json, readers = shown.readers, version = shown.version,
+                    url = shown.url, modified_at = shown.modified_at, verified_at = shown.verified_at,
+                    verified_by = shown.verified_by
+                FROM json_to_recordset($7) AS shown (
+                    key bigint, revision bigint, reason text, chunks int, title text, metadata text, readers text[],
+                    version text, url text, modified_at timestamptz, verified_at timestamptz, verified_by text
+                )
+                WHERE p.key = ANY($1) AND p.key = shown.key AND p.lease = $2
+            )
+            SELECT count(*) FROM made_live
+            """,
+            held,
+            lease.token,
+            new,
+            [row_id for plan in plans for row_id in plan.dropped],
+            [row.id for plan in plans for row in plan.kept],
+            [row for plan in plans for row in plan.kept],
+            [_shown_row(plan) for plan in plans],
+        )
+        if made_live != len(new):
+            raise TransientError("staged rows were collected before they went live")
+    return held
+
+
+def _shown_row(plan: Plan) -> dict[str, object]:
+    observed = plan.observed
+    return {
+        "key": observed.key,
+        "revision": observed.revision,
+        "reason": plan.refusal,
+        "chunks": len(plan.new) + len(plan.kept),
+        "title": plan.title,
+        "metadata": orjson.dumps(observed.metadata).decode(),
+        "readers": observed.readers,
+        "version": observed.version,
+        "url": observed.url,
+        "modified_at": observed.modified_at,
+        "verified_at": observed.verified_at,
+        "verified_by": observed.verified_by,
+    }

@@ -1,0 +1,62 @@
+"""The cache that has text embedded once."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import asyncpg
+
+from freshdex.domain import Generation, digest
+from freshdex.registry.database import Database
+
+
+def vector_key(generation: Generation, words: str) -> bytes:
+    return digest(generation.model, str(generation.dimensions), words)
+
+
+async def cached(db: Database, keys: Collection[bytes]) -> dict[bytes, bytes]:
+    rows = await db.fetch("SELECT key, vector FROM vectors WHERE key = ANY($1)", keys)
+    return {row["key"]: row["vector"] for row in rows}
+
+
+async def store(db: Database, generation: Generation, vectors: Mapping[bytes, bytes]) -> None:
+    await db.fetch(
+        """
+        INSERT INTO vectors (key, vector, model) SELECT *, $3 FROM unnest($1::bytea[], $2::bytea[]) ORDER BY 1
+        ON CONFLICT DO NOTHING
+        """,
+        vectors.keys(),
+        vectors.values(),
+        generation.model,
+    )
+
+
+async def erase_idle(db: Database, sources: Sequence[str], erase_after: float, limit: int) -> int:
+    """Erases vectors that no chunk has used for `erase_after`, and returns how many it looked at.
+
+    Work that was pending by then may be the other half of a rename, so it is waited for. Work that keeps
+    failing is not.
+    """
+    try:
+        count: int = await db.value(
+            """
+            WITH due AS (
+                SELECT key, EXISTS (SELECT FROM chunks WHERE vector = v.key) AS in_use FROM vectors v
+                WHERE idle_since < least(
+                    now(),
+                    (SELECT min(pending_since) FROM documents
+                     WHERE source = ANY($1) AND wanted > done AND attempts = 0),
+                    (SELECT min(pending_since) FROM publications
+                     WHERE source = ANY($1) AND wanted > done AND attempts = 0)
+                ) - make_interval(secs => $2)
+                LIMIT $3 FOR UPDATE SKIP LOCKED
+            ),
+            kept AS (UPDATE vectors SET idle_since = NULL WHERE key = ANY(ARRAY(SELECT key FROM due WHERE in_use))),
+            erased AS (DELETE FROM vectors WHERE key = ANY(ARRAY(SELECT key FROM due WHERE NOT in_use)))
+            SELECT count(*) FROM due
+            """,
+            sources,
+            erase_after,
+            limit,
+        )
+    except asyncpg.ForeignKeyViolationError:
+        return 0  # one was staged at that moment, and the next round sees it in use
+    return count

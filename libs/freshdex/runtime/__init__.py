@@ -1,0 +1,1 @@
+"""What each service is given, and how it is run."""

@@ -1,0 +1,142 @@
+"""Connects a service to the servers that all of them share."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import structlog
+
+from freshdex.actors import Supervisor
+from freshdex.bus import Bus
+from freshdex.config import Config
+from freshdex.content import PARSER_VERSION
+from freshdex.domain import Generation, Lane, Queued, Stage, backoff, is_storable_id
+from freshdex.embedders import Embedder, open_embedder
+from freshdex.errors import ConfigError, TransientError, describe
+from freshdex.registry import hints, installation, schema
+from freshdex.registry.database import Database
+from freshdex.sources import Source, source_class
+from freshdex.telemetry import metrics
+from freshdex.telemetry.traces import tracer
+
+if TYPE_CHECKING:
+    from freshdex.index.milvus import Index
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_HINTS_PER_STATEMENT = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Runtime:
+    config: Config
+    db: Database
+    bus: Bus
+    generation: Generation
+    sources: dict[str, Source[Any]]
+    supervisor: Supervisor
+    resources: AsyncExitStack
+    """Closed after the actors have stopped."""
+    readiness: list[Callable[[], Awaitable[str | None]]] = field(default_factory=list)
+    """Each says what the service is waiting for, or None."""
+
+    async def hint(
+        self, source: str, ids: Sequence[str], lane: Lane, *, trigger: str, debounce: bool = False
+    ) -> list[Queued]:
+        """Where every trigger ends. Once this returns, the work survives any crash."""
+        storable = []
+        for doc_id in ids:
+            if is_storable_id(doc_id):
+                storable.append(doc_id)
+            else:
+                log.warning("id skipped: it is empty, too long or holds NUL", source=source, id=doc_id[:200])
+        queued: list[Queued] = []
+        for start in range(0, len(storable), _HINTS_PER_STATEMENT):
+            page = storable[start : start + _HINTS_PER_STATEMENT]
+            labels = {"source": source, "trigger": trigger}
+            with tracer.start_as_current_span("hint", attributes=labels | {"documents": len(page)}):
+                raised = await hints.raise_wanted(self.db, source, page, lane, debounce=debounce)
+                await self.bus.enqueue(Stage.OBSERVE, source, raised)
+            metrics.hints.add(len(raised), labels)
+            queued += raised
+        return queued
+
+    async def open_index(self) -> "Index":
+        from freshdex.index.milvus import Index  # slow to import, and the detector has no use for it
+
+        uri = server_address(self.config, "milvus")
+        index = await patiently(lambda: Index.connect(uri, self.generation))
+        self.resources.push_async_callback(index.close)
+        return index
+
+    async def open_embedder(self) -> Embedder:
+        embedder = await patiently(lambda: open_embedder(self.config.embedder, self.generation.dimensions))
+        self.resources.push_async_callback(embedder.close)
+        return embedder
+
+
+@asynccontextmanager
+async def open_runtime(config: Config) -> AsyncIterator[Runtime]:
+    """Waits for as long as a server is away."""
+    postgres, nats = server_address(config, "postgres"), server_address(config, "nats")
+    async with AsyncExitStack() as resources:
+        db = await patiently(lambda: Database.connect(postgres))
+        resources.callback(db.close)
+        await patiently(lambda: schema.migrate(db, upgrade=False))
+        generation = await patiently(lambda: register(db, config))
+        bus = await patiently(lambda: Bus.connect(nats, generation.installation))
+        resources.push_async_callback(bus.close)
+        await patiently(bus.ensure_streams)
+        sources = open_sources(config)
+        for source in sources.values():
+            resources.push_async_callback(source.close)
+        async with Supervisor.running() as supervisor:
+            yield Runtime(config, db, bus, generation, sources, supervisor, resources)
+
+
+def open_sources(config: Config) -> dict[str, Source[Any]]:
+    return {name: source_class(settings.kind)(settings) for name, settings in config.sources.items()}
+
+
+async def register(db: Database, config: Config, moved: Collection[str] = ()) -> Generation:
+    """Records the configuration's pipeline and sources, or refuses those that do not fit the index."""
+    pipeline = installation.Pipeline(
+        PARSER_VERSION, config.chunking.max_tokens, config.embedder.identity, config.embedder.dimensions
+    )
+    while (generation := await installation.serving_generation(db, pipeline)) is None:
+        dimensions = pipeline.dimensions or await _measure_dimensions(config)
+        await installation.create_first_generation(db, pipeline._replace(dimensions=dimensions))
+    await installation.register_sources(db, {name: source.root for name, source in open_sources(config).items()}, moved)
+    return generation
+
+
+def server_address(config: Config, server: str) -> str:
+    address: str | None = getattr(config.servers, server)
+    if not address:
+        raise ConfigError(f"servers.{server} is not configured. Set it, or let `freshdex up` run its own.")
+    return address
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
+    """Services start in any order."""
+    failures = 0
+    while True:
+        try:
+            return await attempt()
+        except TransientError as error:
+            if failures % 10 == 5:
+                log.warning("waiting", reason=describe(error))
+        await asyncio.sleep(backoff(failures, first=0.1, ceiling=1.0))
+        failures += 1
+
+
+async def _measure_dimensions(config: Config) -> int:
+    embedder = await open_embedder(config.embedder, None)
+    try:
+        return int((await embedder.embed(["dimensions"])).shape[1])
+    finally:
+        await embedder.close()

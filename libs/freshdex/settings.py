@@ -1,0 +1,88 @@
+"""Building blocks for sections of the configuration file."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+_BYTES = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+_AMOUNT = r"(\d+(?:\.\d+)?)\s*([a-z]+)\s*"
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Says that `name` is not known, and what would be."""
+    known = sorted(known)
+    if nearest := difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.5):
+        return f"unknown {what} {name!r}; did you mean {nearest[0]!r}? (known: {', '.join(known)})"
+    return f"unknown {what} {name!r} (known: {', '.join(known) or 'none'})"
+
+
+def first_problem(error: ValidationError) -> str:
+    """Where the first problem is and what it is, without the value, which may be a secret."""
+    problem = error.errors()[0]
+    place = ".".join(str(part) for part in problem["loc"] if "[" not in str(part))
+    message = "is missing" if problem["type"] == "missing" else problem["msg"].removeprefix("Value error, ")
+    return f"{place}: {message}" if place else message
+
+
+class Section(BaseModel):
+    """A table of keys, of which a misspelt one is an error."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any) -> Any:
+        for key in data if isinstance(data, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(unknown("key", key, cls.model_fields))
+        return data
+
+
+def _amount(units: dict[str, Any], examples: str) -> BeforeValidator:
+    def parse(value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        text = value.strip().lower()
+        parts = re.findall(_AMOUNT, text)
+        if not re.fullmatch(f"(?:{_AMOUNT})+", text) or any(unit not in units for _, unit in parts):
+            raise ValueError(f"{value!r} is not an amount such as {examples}")
+        return sum(float(number) * units[unit] for number, unit in parts)
+
+    return BeforeValidator(parse)
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    # Links stay unresolved, so that a folder may be a link that is switched between releases.
+    return Path(os.path.abspath(Path((info.context or {}).get("base", "."), path.expanduser())))
+
+
+def _http_url(url: str) -> str:
+    parts = urlsplit(url := url.strip())
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError("must be an address that starts with http:// or https://")
+    return url.rstrip("/")
+
+
+Seconds = Annotated[float, _amount(_SECONDS, '"500ms", "30s", "5m", "24h" or "7d"'), Field(ge=0, le=10**10)]
+Interval = Annotated[Seconds, Field(gt=0)]
+Size = Annotated[int, _amount(_BYTES, '"500kB" or "20MB"'), Field(gt=0)]
+LocalPath = Annotated[Path, AfterValidator(_anchored)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+Secret = Annotated[str, AfterValidator(str.strip)]
+Principal = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]

@@ -1,0 +1,137 @@
+"""Turns file system events into changes."""
+
+import asyncio
+import os
+import time
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from contextlib import aclosing, suppress
+
+import structlog
+from watchfiles import Change, awatch
+
+from freshdex.errors import describe
+from freshdex.sources.base import Changes
+from freshdex.sources.folder.names import to_id
+from freshdex.sources.folder.settings import FolderSettings
+from freshdex.sources.folder.tree import File, Tree
+
+log = structlog.get_logger()
+
+_IDLE_MS = 200
+_SECOND_LOOK = 0.15
+
+
+async def watch_folder(settings: FolderSettings, check: Callable[[], Awaitable[None]]) -> AsyncGenerator[Changes]:
+    if not settings.watch:
+        return
+    polling: bool | None = None
+    while True:
+        await check()
+        try:
+            async with aclosing(_watch_until_replaced(settings, polling)) as changes:
+                async for change in changes:
+                    yield change
+        except FileNotFoundError:
+            await asyncio.sleep(_SECOND_LOOK)  # a folder went away while watches were being set
+        except RuntimeError as error:
+            # An event for a name that is not UTF-8 ends the watch. The sweep after the gap finds the file.
+            log.info("watch restarted", folder=str(settings.path), reason=describe(error))
+            await asyncio.sleep(_SECOND_LOOK)
+        except OSError as error:
+            if polling:
+                raise
+            log.warning("cannot watch, so polling", folder=str(settings.path), reason=describe(error))
+            polling = True
+
+
+async def _watch_until_replaced(settings: FolderSettings, polling: bool | None) -> AsyncGenerator[Changes]:
+    """Ends when the path leads to another folder, as after a swap or a mount."""
+    translator = _Translator(settings)
+    watched = _identity(settings)
+    batches = awatch(
+        translator.root,
+        watch_filter=None,
+        step=2,
+        debounce=20,
+        rust_timeout=_IDLE_MS,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+        force_polling=polling,
+    )
+    async with aclosing(batches):
+        await anext(batches)
+        await asyncio.to_thread(translator.learn_links)
+        yield Changes(gap=True)
+        async for events in batches:
+            if _identity(settings) != watched or (Change.deleted, translator.root) in events:
+                return
+            if (events or translator.new_folders) and (
+                changes := await asyncio.to_thread(translator.translate, events)
+            ):
+                yield changes
+
+
+def _identity(settings: FolderSettings) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(settings.path)
+        return status.st_dev, status.st_ino
+    return None
+
+
+class _Translator:
+    def __init__(self, settings: FolderSettings) -> None:
+        self.root = Tree(settings).root
+        self.new_folders: dict[str, tuple[float, set[tuple[str, int]]]] = {}
+        """Files can arrive in a new folder before it is watched, so it is listed a second time."""
+        self._settings = settings
+        self._links_to: defaultdict[str, set[str]] = defaultdict(set)
+
+    def learn_links(self) -> None:
+        self._note_links(Tree(self._settings).walk())
+
+    def translate(self, events: set[tuple[Change, str]]) -> Changes | None:
+        tree = Tree(self._settings)
+        found = self._second_looks(tree)
+        missing: set[str] = set()
+        prefixes: set[str] = set()
+        gap = False
+        for change, absolute in events:
+            path = absolute[len(self.root) + 1 :]
+            try:
+                gap |= os.path.basename(path) == ".gitignore" and tree.enters(os.path.dirname(path))
+                for affected in (path, *self._links_to.get(path, ())):
+                    if file := tree.find(affected):
+                        found[affected] = file
+                    elif tree.admits(affected):
+                        missing.add(affected)
+                if path and change is not Change.modified and path not in found and tree.enters(path):
+                    prefixes.add(path + "/")  # a folder that moves raises one event, and none for its files
+                    if os.path.isdir(absolute):
+                        below = list(tree.walk(path))
+                        found.update((file.path, file) for file in below)
+                        self.new_folders[path] = (time.monotonic() + _SECOND_LOOK, set(map(_stamp, below)))
+            except OSError:
+                gap = True  # the sweep reports what cannot be read
+        self._note_links(found.values())
+        if not (found or missing or prefixes or gap):
+            return None
+        touched = sorted(found, key=lambda path: found[path].status.st_ctime_ns)
+        return Changes(list(map(to_id, touched)), list(map(to_id, missing)), list(map(to_id, prefixes)), gap)
+
+    def _second_looks(self, tree: Tree) -> dict[str, File]:
+        found: dict[str, File] = {}
+        for folder, (due, seen) in list(self.new_folders.items()):
+            if due <= time.monotonic():
+                del self.new_folders[folder]
+                found.update((file.path, file) for file in tree.walk(folder) if _stamp(file) not in seen)
+        return found
+
+    def _note_links(self, files: Iterable[File]) -> None:
+        for file in files:
+            if file.target != file.path:
+                self._links_to[file.target].add(file.path)
+
+
+def _stamp(file: File) -> tuple[str, int]:
+    return file.path, file.status.st_ctime_ns

@@ -1,0 +1,65 @@
+"""Switches telemetry on for one process. Nothing leaves it unless an OTLP endpoint is set."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import orjson
+import structlog
+from opentelemetry import metrics, trace
+from opentelemetry.exporter.prometheus import PrometheusMetricReader
+from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from structlog.typing import EventDict, Processor
+
+
+@contextmanager
+def telemetry(service: str, level: str) -> Iterator[None]:
+    configure_logs(level)
+    structlog.contextvars.bind_contextvars(service=service)
+    resource = Resource.create({"service.name": f"freshdex-{service}"})
+    tracer_provider = TracerProvider(resource=resource)
+    if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+
+        tracer_provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(tracer_provider)
+    metrics.set_meter_provider(MeterProvider([PrometheusMetricReader()], resource))
+    try:
+        yield
+    finally:
+        tracer_provider.shutdown()
+
+
+def configure_logs(level: str) -> None:
+    """Readable lines on a terminal, and JSON lines anywhere else."""
+    common: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper(fmt="iso"),
+        _add_trace_id,
+        structlog.processors.format_exc_info,
+    ]
+    render: Processor = structlog.dev.ConsoleRenderer() if sys.stderr.isatty() else _render_json
+    structlog.configure(
+        processors=[*common, render],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.WriteLoggerFactory(sys.stderr),
+    )
+    libraries = logging.StreamHandler()
+    libraries.setFormatter(structlog.stdlib.ProcessorFormatter(render, foreign_pre_chain=common))
+    logging.basicConfig(handlers=[libraries], level=logging.WARNING, force=True)
+
+
+def _render_json(_logger: object, _method: str, event: EventDict) -> str:
+    return orjson.dumps(event, default=str).decode()
+
+
+def _add_trace_id(_logger: object, _method: str, event: EventDict) -> EventDict:
+    if (span := trace.get_current_span().get_span_context()).is_valid:
+        event["trace_id"] = trace.format_trace_id(span.trace_id)
+    return event

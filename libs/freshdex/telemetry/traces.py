@@ -1,0 +1,25 @@
+"""Carries a trace from one service to the next."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from opentelemetry import propagate, trace
+from opentelemetry.context import Context
+from opentelemetry.util.types import Attributes
+
+tracer = trace.get_tracer("freshdex")
+
+
+def trace_headers() -> dict[str, str]:
+    headers: dict[str, str] = {}
+    propagate.inject(headers)
+    return headers
+
+
+def continue_trace(
+    name: str, carriers: Sequence[Mapping[str, str]], kind: trace.SpanKind, attributes: Attributes = None
+) -> AbstractContextManager[trace.Span]:
+    """A span in the trace of the first carrier, with links to the traces of the others."""
+    parent, *others = (propagate.extract(carrier, Context()) for carrier in carriers)
+    links = [trace.Link(trace.get_current_span(other).get_span_context()) for other in others]
+    return tracer.start_as_current_span(name, parent, kind, attributes, links)

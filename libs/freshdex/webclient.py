@@ -1,0 +1,25 @@
+"""What every outgoing HTTP call shares."""
+
+import time
+from email.utils import mktime_tz, parsedate_tz
+
+import aiohttp
+
+_LONGEST_PAUSE = 3600.0
+
+
+def open_session(*, timeout: float, bearer: str | None = None) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        headers={"Authorization": f"Bearer {bearer}"} if bearer else None,
+        timeout=aiohttp.ClientTimeout(total=timeout),
+    )
+
+
+def retry_after(response: aiohttp.ClientResponse) -> float:
+    """The seconds that a server asks its client to wait, or 0."""
+    value = response.headers.get("Retry-After", "")
+    if date := parsedate_tz(value):
+        seconds = mktime_tz(date) - time.time()
+    else:
+        seconds = float(value) if value.replace(".", "", 1).isdecimal() else 0.0
+    return min(max(seconds, 0.0), _LONGEST_PAUSE)

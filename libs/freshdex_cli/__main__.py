@@ -1,0 +1,3 @@
+from freshdex_cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""`freshdex up`: the four services and their three servers, as children of one process."""

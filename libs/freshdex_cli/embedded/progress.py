@@ -1,0 +1,80 @@
+"""Shows the first index being built, and then how to search it."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from typing import Any
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from freshdex.config import Config
+from freshdex.errors import FreshdexError, TransientError
+from freshdex.registry import reads
+from freshdex.registry.database import Database
+from freshdex.runtime.context import patiently, register, server_address
+from freshdex_cli import render
+from freshdex_cli.client import DEFAULT_URL, Client
+from freshdex_cli.embedded.child import Child
+from freshdex_cli.embedded.console import Console
+
+_SECONDS_BETWEEN_LINES = 5.0
+_PATIENCE = 15.0
+
+
+async def follow_first_index(config: Config, url: str, services: Sequence[Child], console: Console) -> None:
+    await _wait_until_ready(url, services, console)
+    sources = await _wait_until_indexed(config, console)
+    for name, source in sources.items():
+        console.say(f"{name}: {render.counts(source)}")
+    command = [_own_name(), "search", *(() if url == DEFAULT_URL else ("--url", url))]
+    key = "FRESHDEX_API_KEY=... " if config.keys else ""
+    console.say(f'Ready. Search with: {key}{shlex.join(command)} "your question"', "bold green")
+
+
+async def _wait_until_ready(url: str, services: Sequence[Child], console: Console) -> None:
+    started = time.monotonic()
+    while True:
+        try:
+            await asyncio.to_thread(Client(url, timeout=5).call, "GET", "/readyz")
+            return
+        except FreshdexError as error:
+            if time.monotonic() - started > _PATIENCE:
+                console.warn(f"Still waiting: {error}")
+        for service in services:
+            service.raise_if_failing()
+        await asyncio.sleep(0.1)
+
+
+async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dict[str, Any]]:
+    """Reads the registry itself, since the configuration may hold no admin key."""
+    columns = (TextColumn("Indexing"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    is_terminal = console.terminal.is_terminal
+    db = await patiently(lambda: Database.connect(server_address(config, "postgres")))
+    with closing(db), Progress(*columns, console=console.terminal, transient=True, disable=not is_terminal) as bar:
+        generation = await patiently(lambda: register(db, config))
+        task = bar.add_task("", total=None)
+        total, next_line_at = 0, 0.0
+        while True:
+            asked_at = time.monotonic()
+            with suppress(TransientError):
+                sources = await reads.status(db, generation, list(config.sources))
+                if not (pending := sum(source["pending"] for source in sources.values())):
+                    return sources
+                total = max(total, pending)
+                bar.update(task, total=total, completed=total - pending)
+                if not is_terminal and asked_at >= next_line_at:
+                    console.say(f"Indexing: {total - pending:,} of {total:,} documents")
+                    next_line_at = asked_at + _SECONDS_BETWEEN_LINES
+            await asyncio.sleep(max(0.25, 20 * (time.monotonic() - asked_at)))
+
+
+def _own_name() -> str:
+    """As the user would have to type it."""
+    if shutil.which("freshdex") or os.path.basename(sys.argv[0]) != "freshdex":
+        return "freshdex"
+    return sys.argv[0]

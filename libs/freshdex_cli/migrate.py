@@ -1,0 +1,43 @@
+"""`freshdex migrate`."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import closing
+from pathlib import Path
+
+from freshdex.config import Config
+from freshdex.errors import ConfigError
+from freshdex.registry import schema
+from freshdex.registry.database import Database
+from freshdex.runtime.context import register, server_address
+from freshdex.settings import unknown
+from freshdex_cli.embedded.console import Console
+from freshdex_cli.embedded.data_dir import DataDir
+from freshdex_cli.embedded.servers import embedded_servers
+
+
+def run_migrate(config: Config, data_dir: Path, moved: Collection[str]) -> str:
+    async def run() -> int:
+        if config.servers.postgres:
+            return await prepare_registry(config, moved)
+        if not (data_dir / "postgres").exists():
+            raise ConfigError(f"servers.postgres is not configured, and {data_dir} holds no index")
+        with DataDir.locked(data_dir) as directory:
+            async with embedded_servers(config, directory, Console(), only={"postgres"}) as served:
+                # Without the folders of `freshdex up`, a default configuration says nothing about the index.
+                return await prepare_registry(served, moved, check=bool(config.sources))
+
+    applied = asyncio.run(run())
+    return f"The registry is at schema {schema.LATEST} ({applied or 'no'} migration{'s' * (applied != 1)} applied)."
+
+
+async def prepare_registry(config: Config, moved: Collection[str], *, check: bool = True) -> int:
+    """Migrates, and holds the configuration against the index. Returns the number of migrations applied."""
+    for name in moved:
+        if name not in config.sources:
+            raise ConfigError(f"--moved: {unknown('source', name, config.sources)}")
+    with closing(await Database.connect(server_address(config, "postgres"))) as db:
+        applied = await schema.migrate(db)
+        if check:
+            await register(db, config, moved)
+    return applied

@@ -1,0 +1,63 @@
+"""Answers as text for a terminal."""
+
+import re
+import textwrap
+from datetime import UTC, datetime
+from typing import Any
+
+from typer import style
+
+from freshdex.domain import describe_age
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_COLOURS = {"fresh": "green", "pending": "yellow", "stale": "red"}
+
+
+def printable(text: str) -> str:
+    """A document's text must not steer the terminal."""
+    return _CONTROL.sub("\ufffd", text)
+
+
+def results(answer: dict[str, Any]) -> str:
+    blocks = []
+    for number, result in enumerate(answer["results"], 1):
+        freshness = result["freshness"]
+        note = freshness["note"] + ("" if freshness["state"] == "fresh" else f", {freshness['state']}")
+        place = printable(" > ".join([f"{result['source']}/{result['doc_id']}", *result["headings"][-1:]]))
+        heading = f"{number}. {style(place, bold=True)}  {style(f'({note})', fg=_COLOURS[freshness['state']])}"
+        blocks.append(f"{heading}\n{textwrap.indent(printable(result['text']), '   ')}")
+    if answer["withheld"]:
+        blocks.append(f"{answer['withheld']} left out: not verified in time.")
+    return "\n\n".join(blocks) or "No results."
+
+
+def status(answer: dict[str, Any]) -> str:
+    lines = []
+    for name, source in answer["sources"].items():
+        health = style("healthy", fg="green") if source["healthy"] else style("unhealthy", fg="red")
+        lines.append(f"{style(name, bold=True)}: {health}, {counts(source)}")
+        if sweep := source["last_sweep"]:
+            age = (datetime.now(UTC) - datetime.fromisoformat(sweep["started_at"])).total_seconds()
+            lines.append(f"  last sweep {describe_age(age)} ago: {_drift(sweep)}")
+        if source["problem"]:
+            lines.append(f"  {printable(source['problem'])}")
+        lines += [printable(f"  {item['id']} ({item['state']}): {item['reason']}") for item in source["failures"]]
+    return "\n".join(lines) or "No sources are configured."
+
+
+def counts(source: dict[str, Any]) -> str:
+    served = f"{source['documents']:,} document{'' if source['documents'] == 1 else 's'}"
+    others = (f"{source[state]:,} {state}" for state in ("pending", "failed", "withheld") if source[state])
+    return ", ".join([served, *others])
+
+
+def sweeps(reports: dict[str, Any]) -> str:
+    return "\n".join(
+        f"{name}: {_drift(report)}" + (f"\n  {printable(report['problem'])}" if report["problem"] else "")
+        for name, report in reports.items()
+    )
+
+
+def _drift(report: dict[str, Any]) -> str:
+    found = ", ".join(f"{report[kind]:,} {kind}" for kind in ("listed", "missing", "stale", "orphaned"))
+    return found if report["complete"] else f"incomplete, {found}"

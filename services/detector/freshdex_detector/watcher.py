@@ -1,0 +1,44 @@
+"""One actor for each source that can be watched."""
+
+from contextlib import aclosing
+
+from freshdex.errors import SourceUnavailableError
+from freshdex.registry import hints, sweeps
+from freshdex.runtime.context import Runtime
+from freshdex.sources import Changes, Watchable
+from freshdex_detector.intake import Intake
+
+
+class Watcher:
+    """If a hint cannot be stored, the actor fails. Its new watch asks for a sweep, so nothing is lost."""
+
+    def __init__(self, runtime: Runtime, name: str, source: Watchable, intake: Intake) -> None:
+        self._runtime = runtime
+        self._name = name
+        self._source = source
+        self._intake = intake
+        self._settled = False
+
+    async def waiting_for(self) -> str | None:
+        return None if self._settled else f"the watch on {self._name} is not in place"
+
+    async def run(self) -> None:
+        try:
+            async with aclosing(self._source.watch()) as watch:
+                async for changes in watch:
+                    with self._runtime.supervisor.job():
+                        await self._handle(changes)
+                    self._settled = True
+        except SourceUnavailableError as error:
+            await sweeps.request(self._runtime.db, [self._name], problem=str(error))
+            self._settled = True  # an unhealthy source is no reason to turn away the others' work
+            raise
+        self._settled = True
+
+    async def _handle(self, changes: Changes) -> None:
+        missing = set(changes.missing)
+        if changes.prefixes:
+            missing.update(await hints.ids_below(self._runtime.db, self._name, changes.prefixes))
+        await self._intake.submit(changes.touched, sorted(missing.difference(changes.touched)), trigger="watch")
+        if changes.gap:
+            await sweeps.request(self._runtime.db, [self._name])

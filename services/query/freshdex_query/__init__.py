@@ -1,0 +1,27 @@
+"""The query service searches, and says how fresh each result is."""
+
+from functools import partial
+
+from freshdex.runtime.context import Runtime
+from freshdex.runtime.service import Service
+from freshdex_query.routes import ROUTES, Api
+from freshdex_query.search import Searcher
+from freshdex_query.stack import StackReadiness
+
+
+async def start(runtime: Runtime, *, await_stack: bool = False) -> Api:
+    embedder = await runtime.open_embedder()
+    index = await runtime.open_index()
+
+    async def collection_missing() -> str | None:
+        return None if await index.exists() else "the Milvus collection is being rebuilt"
+
+    runtime.readiness.append(collection_missing)
+    if await_stack:
+        runtime.readiness.append(StackReadiness(runtime).waiting_for)
+    return Api(runtime, Searcher(runtime, embedder, index))
+
+
+SERVICE = Service("query", start, ROUTES)
+SERVICE_OF_STACK = Service("query", partial(start, await_stack=True), ROUTES)
+"""As `freshdex up` runs it: ready only when the other services are."""

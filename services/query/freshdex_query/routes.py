@@ -1,0 +1,124 @@
+"""The HTTP API."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from aiohttp import web
+
+from freshdex.domain import is_storable_id
+from freshdex.errors import TransientError
+from freshdex.registry import reads
+from freshdex.runtime.context import Runtime
+from freshdex.runtime.http import ProblemError, Route, json_response, read_body
+from freshdex.settings import unknown
+from freshdex_query.auth import authorise, principals_for
+from freshdex_query.freshness import check_now, freshness_block, wait_until_current
+from freshdex_query.schemas import HintRequest, SearchRequest, SweepRequest
+from freshdex_query.search import Result, Searcher
+
+_LONGEST_SWEEP = 3600.0
+
+
+@dataclass(frozen=True, slots=True)
+class Api:
+    runtime: Runtime
+    searcher: Searcher
+
+    async def search(self, request: web.Request) -> web.Response:
+        key = authorise(self.runtime.config, request, "search")
+        body = await read_body(request, SearchRequest)
+        for name in body.sources or ():
+            if name not in self.runtime.sources:  # the names are not listed, since they may be secret
+                raise ProblemError(400, f"sources: there is no source {name[:100]!r}")
+        results, withheld = await self.searcher.search(body, principals_for(key, body.principals))
+        return json_response(
+            {
+                "results": [self._result(result) for result in results],
+                "generation": self.runtime.generation.name,
+                "withheld": withheld,
+            }
+        )
+
+    async def status(self, request: web.Request) -> web.Response:
+        runtime = self.runtime
+        authorise(runtime.config, request, "admin")
+        sources = await reads.status(runtime.db, runtime.generation, list(runtime.sources))
+        return json_response(
+            {
+                "pending": sum(source["pending"] for source in sources.values()),
+                "sources": sources,
+                "generation": runtime.generation.name,
+                "installation": runtime.generation.installation,
+            }
+        )
+
+    async def document(self, request: web.Request) -> web.Response:
+        runtime = self.runtime
+        authorise(runtime.config, request, "admin")
+        source = self._known(request.match_info["source"])
+        if not is_storable_id(doc_id := request.query.get("id", "").encode(errors="replace").decode()):
+            raise ProblemError(400, "name the document with ?id=")
+        if not (found := await reads.document(runtime.db, runtime.generation, source, doc_id)):
+            raise ProblemError(404, f"{source} has never had a document {doc_id!r}")
+        document, chunks = found
+        return json_response(
+            self._about(document)
+            | {
+                "state": document.state,
+                "reason": document.reason,
+                "chunks": [{"text": chunk.text, "headings": chunk.headings} for chunk in chunks],
+            }
+        )
+
+    async def sweep(self, request: web.Request) -> web.Response:
+        authorise(self.runtime.config, request, "admin")
+        source = self._known(request.match_info["source"])
+        body = await read_body(request, SweepRequest)
+        answer = await self.runtime.bus.request(
+            "reconciler.sweep", {"source": source, "confirm_empty": body.confirm_empty}, _LONGEST_SWEEP
+        )
+        if "error" in answer:
+            raise TransientError(answer["error"])
+        return json_response(answer["report"])
+
+    async def hints(self, request: web.Request) -> web.Response:
+        authorise(self.runtime.config, request, "admin")
+        body = await read_body(request, HintRequest)
+        keys, since = await check_now(self.runtime, {self._known(body.source): body.ids}, trigger="api")
+        if body.wait and (late := await wait_until_current(self.runtime, keys, since, body.timeout)):
+            raise ProblemError(504, f"the hints are stored, and {late} were still pending after {body.timeout:g} s")
+        return json_response({"accepted": len(keys)}, status=200 if body.wait else 202)
+
+    def _known(self, source: str) -> str:
+        if source not in self.runtime.sources:
+            raise ProblemError(404, unknown("source", source[:100], self.runtime.sources))
+        return source
+
+    def _about(self, document: reads.Served) -> dict[str, Any]:
+        return {
+            "source": document.source,
+            "doc_id": document.doc_id,
+            "version": document.version,
+            "title": document.title,
+            "url": document.url,
+            "metadata": document.metadata or {},
+            "freshness": freshness_block(document, self.runtime.config.sources[document.source].budget),
+        }
+
+    def _result(self, result: Result) -> dict[str, Any]:
+        chunk = result.chunk
+        return self._about(result.document) | {
+            "text": chunk.text,
+            "headings": chunk.headings,
+            "position": chunk.position,
+            "score": round(result.score, 6),
+        }
+
+
+ROUTES = (
+    Route("POST", "/v1/search", Api.search),
+    Route("GET", "/v1/status", Api.status),
+    Route("GET", "/v1/documents/{source}", Api.document),
+    Route("POST", "/v1/sources/{source}/sweep", Api.sweep),
+    Route("POST", "/v1/hints", Api.hints),
+)

@@ -1,0 +1,138 @@
+"""Milvus finds candidates, and the registry says which may be shown."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from freshdex.content.terms import SparseVector
+from freshdex.embedders import Embedder, Vectors
+from freshdex.index import filters
+from freshdex.index.milvus import MAX_CANDIDATES, Index
+from freshdex.registry import reads
+from freshdex.registry.reads import Access, Hit, Served, ShownChunk
+from freshdex.runtime.context import Runtime
+from freshdex.telemetry.traces import tracer
+from freshdex_query.freshness import check_now, wait_until_current
+from freshdex_query.ranking import TermWeights, fuse
+from freshdex_query.schemas import SearchRequest
+
+_SPARE_CANDIDATES = 10
+_RETRIES_AFTER_EDITS = 2
+_CHECK_ROUNDS = 3
+
+_Queries = list[SparseVector | Vectors]
+
+
+class Result(NamedTuple):
+    document: Served
+    chunk: ShownChunk
+    score: float
+
+
+class Searcher:
+    def __init__(self, runtime: Runtime, embedder: Embedder, index: Index) -> None:
+        self._runtime = runtime
+        self._embedder = embedder
+        self._index = index
+        self._terms = TermWeights(runtime)
+
+    async def search(self, request: SearchRequest, principals: Sequence[str]) -> tuple[list[Result], int]:
+        """The results, and how many were left out because they could not meet `max_age`."""
+        started = time.monotonic()
+        access = self._access(request, principals)
+        queries = await self._queries(request)
+        results = await self._find(request, queries, access)
+        if (max_age := request.max_age) is None:
+            return results, 0
+
+        def is_too_old(document: Served) -> bool:
+            # A check made since the request began is as fresh as an answer can be.
+            if (age := document.age or 0.0) <= time.monotonic() - started:
+                return False
+            return age > max_age or document.state != "indexed"
+
+        asked: set[tuple[str, str]] = set()
+        for _ in range(_CHECK_ROUNDS):  # a document that was deleted makes room for one that is unchecked
+            old = {(document.source, document.doc_id) for document, _, _ in results if is_too_old(document)} - asked
+            if not old or (remaining := started + request.timeout - time.monotonic()) <= 0:
+                break
+            asked |= old
+            by_source = defaultdict[str, list[str]](list)
+            for source, doc_id in old:
+                by_source[source].append(doc_id)
+            keys, since = await check_now(self._runtime, by_source, trigger="max_age")
+            await wait_until_current(self._runtime, keys, since, remaining)
+            results = await self._find(request, queries, access)
+        fresh = [result for result in results if not is_too_old(result.document)]
+        return fresh, len(results) - len(fresh)
+
+    def _access(self, request: SearchRequest, principals: Sequence[str]) -> Access:
+        configured = self._runtime.config.sources
+        sources = list(configured if request.sources is None else set(request.sources))
+        readers = {name: configured[name].readers for name in sources}
+        held = set(principals)
+        return Access(
+            principals, sources, [name for name, named in readers.items() if named is None or held & set(named)]
+        )
+
+    async def _queries(self, request: SearchRequest) -> _Queries:
+        queries: _Queries = []
+        if request.mode != "dense":
+            queries.append(await self._terms.query_vector(request.query))
+        if request.mode != "lexical":
+            with tracer.start_as_current_span("embed"):
+                queries.append((await self._embedder.embed([request.query]))[0])
+        return queries
+
+    async def _find(self, request: SearchRequest, queries: _Queries, access: Access) -> list[Result]:
+        """The whole answer comes from the last registry statement, so it never mixes versions."""
+        facets = filters.facets(request.filter or {})
+        depth = 2 * request.limit + _SPARE_CANDIDATES
+        retries = _RETRIES_AFTER_EDITS
+        retired: set[int] = set()
+        while access.sources:
+            expression = filters.search_filter(**access._asdict(), required_facets=facets, excluded_ids=retired)
+            began = time.monotonic()
+            scores, has_more = await self._candidates(queries, expression, depth)
+            hits = await reads.check_hits(
+                self._runtime.db, self._runtime.generation, list(scores), access, substitute=not retries
+            )
+            results, was_overtaken = _page(hits, scores, request.limit, facets, time.monotonic() - began)
+            if was_overtaken and retries:
+                retries -= 1
+            elif len(results) < request.limit and has_more and depth < MAX_CANDIDATES:
+                depth = min(4 * depth, MAX_CANDIDATES)
+                access = access._replace(sources=await reads.sources_with_results(self._runtime.db, access.sources))
+            else:
+                return results
+            # Staged rows stay in, since they may be live by the next check.
+            retired.update(hit.id for hit in hits if hit.state in ("retired", None))
+        return []
+
+    async def _candidates(self, queries: _Queries, expression: str, depth: int) -> tuple[dict[int, float], bool]:
+        async def search(query: SparseVector | Vectors) -> dict[int, float]:
+            return await self._index.search(query, expression, depth) if len(query) else {}
+
+        with tracer.start_as_current_span("milvus search", attributes={"depth": depth}):
+            rankings = await asyncio.gather(*map(search, queries))
+        return fuse(*rankings) if len(rankings) > 1 else rankings[0], any(len(found) == depth for found in rankings)
+
+
+def _page(
+    hits: Sequence[Hit], scores: dict[int, float], limit: int, facets: set[str], elapsed: float
+) -> tuple[list[Result], bool]:
+    """The best results, and whether an edit overtook the search: its new rows may then have been missed."""
+    results: dict[int, Result] = {}
+    was_overtaken = False
+    for hit in hits:
+        if len(results) == limit:
+            break
+        just_retired = hit.state == "retired" and (hit.seconds_in_state or 0.0) <= elapsed
+        was_overtaken |= hit.state is None or (just_retired and hit.document is not None)
+        if not (hit.document and hit.chunk) or (hit.state == "retired" and not just_retired):
+            continue
+        if not facets or facets <= filters.facets(hit.document.metadata or {}):
+            results.setdefault(hit.chunk.id, Result(hit.document, hit.chunk, scores[hit.id]))
+    return list(results.values()), was_overtaken

@@ -1,0 +1,25 @@
+"""The reconciler repairs whatever the fast path lost."""
+
+from functools import partial
+
+from freshdex.runtime.context import Runtime
+from freshdex.runtime.service import Service
+from freshdex_reconciler import collector, requeue
+from freshdex_reconciler.auditor import Auditor
+from freshdex_reconciler.sweeper import Sweeper
+
+
+async def start(runtime: Runtime) -> None:
+    supervisor = runtime.supervisor
+    await Sweeper(runtime).start()
+    supervisor.every(0.5, "requeue", partial(requeue.republish_overdue, runtime))
+    supervisor.every(min(60.0, max(0.5, runtime.config.erase_after / 10)), "eraser", partial(collector.erase, runtime))
+
+    index = await runtime.open_index()
+    supervisor.every(0.5, "collector", partial(collector.collect, runtime, index))
+    auditor = Auditor(runtime, index)
+    supervisor.every(1.0, "auditor", auditor.check)
+    runtime.readiness.append(auditor.waiting_for)
+
+
+SERVICE = Service("reconciler", start)

@@ -1,0 +1,63 @@
+"""Makes Milvus hold exactly the rows that the registry names, with no call to the embedder."""
+
+import math
+import time
+
+import structlog
+
+from freshdex.domain import Lane
+from freshdex.index.milvus import Index
+from freshdex.index.writer import IndexWriter
+from freshdex.registry import audit
+from freshdex.runtime.context import Runtime
+from freshdex.telemetry.traces import tracer
+
+log = structlog.get_logger()
+
+_AUDIT_EVERY = 3600.0
+_COUNT_EVERY = 15.0
+
+
+class Auditor:
+    """Audits at start, each hour, and as soon as the collection is missing or has the wrong size."""
+
+    def __init__(self, runtime: Runtime, index: Index) -> None:
+        self._runtime = runtime
+        self._index = index
+        self._writer = IndexWriter(runtime.supervisor, index)
+        self._audited_at = self._counted_at = -math.inf
+
+    async def waiting_for(self) -> str | None:
+        return "Milvus is being audited" if self._audited_at == -math.inf else None
+
+    async def check(self) -> None:
+        if not await self._index.exists():
+            self._audited_at = -math.inf
+            await self._index.create()
+        if time.monotonic() - self._audited_at > _AUDIT_EVERY or await self._has_wrong_size():
+            await self.audit()
+
+    async def audit(self) -> None:
+        removed = restored = 0
+        with tracer.start_as_current_span("audit"):
+            async with audit.begin(self._runtime.db, self._runtime.generation) as comparison:
+                async for ids in self._index.all_ids():
+                    await comparison.add(ids)
+                async for ids in comparison.unknown_ids():
+                    await self._index.delete(ids)
+                    removed += len(ids)
+                async for rows in comparison.missing_rows():
+                    await self._writer.write(Lane.BULK, rows)
+                    restored += len(rows)
+        self._audited_at = self._counted_at = time.monotonic()
+        if removed or restored:
+            log.info("index repaired", removed=removed, restored=restored)
+
+    async def _has_wrong_size(self) -> bool:
+        if time.monotonic() - self._counted_at < _COUNT_EVERY:
+            return False
+        db, generation = self._runtime.db, self._runtime.generation
+        if (expected := await audit.expected_rows(db, generation)) is None:
+            return False
+        self._counted_at = time.monotonic()
+        return await self._index.count() != expected and await audit.expected_rows(db, generation) == expected

@@ -1,0 +1,24 @@
+"""Takes away what is no longer shown."""
+
+from freshdex.index.milvus import Index
+from freshdex.registry import garbage, vectors
+from freshdex.runtime.context import Runtime
+
+_AT_ONCE = 1000
+_SEARCHES_IN_FLIGHT = 1.0
+"""Seconds for which a retired row stays known, so that a search that found it can tell whose it was."""
+_TOMBSTONE_LIFE = 30 * 86400.0
+
+
+async def collect(runtime: Runtime, index: Index) -> None:
+    await garbage.retire_abandoned(runtime.db)
+    while ids := await garbage.retired_ids(runtime.db, runtime.generation, _SEARCHES_IN_FLIGHT, _AT_ONCE):
+        await index.delete(ids)
+        await garbage.forget(runtime.db, ids)
+
+
+async def erase(runtime: Runtime) -> None:
+    while await vectors.erase_idle(runtime.db, list(runtime.sources), runtime.config.erase_after, _AT_ONCE):
+        pass
+    while await garbage.drop_tombstones(runtime.db, _TOMBSTONE_LIFE, _AT_ONCE):
+        pass

@@ -1,0 +1,43 @@
+"""The worker asks the source what is true, and makes the index match."""
+
+import sys
+
+from freshdex.actors import Pool
+from freshdex.domain import Queue, Stage
+from freshdex.index.writer import IndexWriter
+from freshdex.runtime.context import Runtime
+from freshdex.runtime.service import Service
+from freshdex_worker.consumer import LaneConsumer
+from freshdex_worker.observe import Observer
+from freshdex_worker.publish import Publisher
+from freshdex_worker.vector_cache import VectorCache
+
+
+async def start(runtime: Runtime) -> None:
+    # While a thread parses, the event loop waits this long for the GIL after each of its system calls.
+    sys.setswitchinterval(0.0005)
+    supervisor = runtime.supervisor
+    parsers = Pool(supervisor, "parser", 1)
+    for name in runtime.sources:
+        observer = Observer(runtime, name, parsers)
+        for lane in Stage.OBSERVE.lanes:
+            LaneConsumer(runtime, Queue(Stage.OBSERVE, lane, name), observer.observe).spawn()
+
+    # Deletes are already being recorded while this waits for the embedder and Milvus.
+    embedder = await runtime.open_embedder()
+    index = await runtime.open_index()
+    publisher = Publisher(
+        runtime,
+        embedder.count_tokens,
+        runtime.generation.max_tokens - embedder.special_tokens,
+        Pool(supervisor, "chunker", 1),
+        VectorCache(runtime, embedder),
+        index,
+        IndexWriter(supervisor, index),
+    )
+    for name in runtime.sources:
+        for lane in Stage.PUBLISH.lanes:
+            LaneConsumer(runtime, Queue(Stage.PUBLISH, lane, name), publisher.publish).spawn()
+
+
+SERVICE = Service("worker", start)

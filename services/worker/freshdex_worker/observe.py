@@ -1,0 +1,137 @@
+"""The first stage. It needs neither the embedder nor Milvus, so neither can hold up a delete."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import orjson
+
+from freshdex.actors import Pool
+from freshdex.content.parse import parse
+from freshdex.domain import Lane, Stage, digest
+from freshdex.errors import RefusedError, SourceUnavailableError, TransientError, UnreadableError
+from freshdex.registry import observations, sweeps
+from freshdex.registry.leases import Lease
+from freshdex.registry.observations import Claim, Content, Present, Withdrawn
+from freshdex.runtime.context import Runtime
+from freshdex.sources import Document
+from freshdex.telemetry import metrics
+from freshdex.telemetry.traces import tracer
+from freshdex_worker.consumer import log_not_indexed, retry_later
+
+_GATHER = 0.05
+"""Seconds for which a bulk batch's first result waits for the rest, to be stored with them."""
+_SMALL = 20_000
+"""Bytes that are parsed in less time than handing them to a thread would take."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Failed:
+    claim: Claim
+    error: Exception
+
+
+_Outcome = Present | Withdrawn | _Failed
+
+
+class Observer:
+    def __init__(self, runtime: Runtime, name: str, parsers: Pool) -> None:
+        self._runtime = runtime
+        self._name = name
+        self._source = runtime.sources[name]
+        self._fetchers = Pool(runtime.supervisor, f"fetch-{name}", runtime.config.sources[name].concurrency)
+        self._parsers = parsers
+
+    async def observe(self, lease: Lease) -> None:
+        lane = lease.queue.lane
+        async with asyncio.TaskGroup() as group:
+            running = {
+                group.create_task(self._fetchers.ask(lane, partial(self._look, claim, lane)))
+                for claim in await observations.claim(self._runtime.db, lease)
+            }
+            # Results are stored as they come, so that a slow fetch holds up no other document.
+            while running:
+                await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                finished, running = await asyncio.wait(running, timeout=_GATHER if lane is Lane.BULK else 0)
+                await self._record(lease, [task.result() for task in finished])
+
+    async def _look(self, claim: Claim, lane: Lane) -> _Outcome:
+        document: Document | None = None
+        try:
+            with tracer.start_as_current_span("fetch", attributes={"id": claim.doc_id}):
+                document = await self._source.fetch(claim.doc_id)
+                if document is None:
+                    await self._source.check()
+                    return Withdrawn(claim, "absent")
+            read = partial(_read, claim, document)
+            return read() if len(document.content) < _SMALL else await self._parsers.compute(lane, read)
+        except RefusedError as error:
+            log_not_indexed(self._name, claim.doc_id, str(error))
+            return Withdrawn(claim, "refused", document.version if document else error.version, str(error))
+        except Exception as error:  # noqa: BLE001 - one bad document never stops the others
+            return _Failed(claim, error)
+
+    async def _record(self, lease: Lease, outcomes: Sequence[_Outcome]) -> None:
+        if withdrawn := [outcome for outcome in outcomes if isinstance(outcome, Withdrawn)]:
+            await observations.record_withdrawn(self._runtime.db, lease, withdrawn)
+        if present := [outcome for outcome in outcomes if isinstance(outcome, Present)]:
+            await self._record_present(lease, present)
+        for outcome in outcomes:
+            if isinstance(outcome, _Failed):
+                await self._record_failure(lease, outcome.claim, outcome.error)
+            metrics.observations.add(1, {"source": self._name, "outcome": _label(outcome)})
+
+    async def _record_present(self, lease: Lease, documents: Sequence[Present]) -> None:
+        try:
+            behind = await observations.record_present(self._runtime.db, lease, documents)
+        except TransientError:
+            raise
+        except Exception as error:  # noqa: BLE001 - find the document that cannot be stored, and store the rest
+            if len(documents) == 1:
+                await self._record_failure(lease, documents[0].claim, error)
+                return
+            for document in documents:
+                await self._record_present(lease, [document])
+        else:
+            await self._runtime.bus.enqueue(Stage.PUBLISH, self._name, set(behind))
+
+    async def _record_failure(self, lease: Lease, claim: Claim, error: Exception) -> None:
+        db = self._runtime.db
+        if isinstance(error, UnreadableError):
+            if claim.reason != str(error):
+                log_not_indexed(self._name, claim.doc_id, str(error))
+            await observations.record_unreadable(db, lease, claim, str(error))
+            return
+        if isinstance(error, SourceUnavailableError):
+            await sweeps.request(db, [self._name], problem=str(error))
+        await retry_later(db, lease, claim.key, claim.doc_id, claim.attempts, error)
+
+
+def _read(claim: Claim, document: Document) -> Present:
+    """The hash gate: only a document that would show something else is parsed."""
+    readers = None if document.readers is None else sorted(set(document.readers))
+    shown = orjson.dumps([document.media_type, document.title, document.metadata, readers], option=orjson.OPT_SORT_KEYS)
+    fingerprint = digest(document.content, shown)
+    content = None
+    if fingerprint != claim.fingerprint:
+        parsed = parse(document.content, document.media_type)
+        metadata = parsed.metadata | document.metadata
+        title = document.title or metadata.get("title")
+        title = " ".join(title.replace("\0", "").split()) if isinstance(title, str) else None
+        content = Content(parsed.media_type, title, metadata, parsed.body)
+    return Present(
+        claim=claim,
+        fingerprint=fingerprint,
+        version=document.version,
+        url=document.url,
+        readers=readers,
+        modified_at=document.modified_at,
+        content=content,
+    )
+
+
+def _label(outcome: _Outcome) -> str:
+    if isinstance(outcome, Present):
+        return "changed" if outcome.content else "unchanged"
+    return outcome.presence if isinstance(outcome, Withdrawn) else "failed"

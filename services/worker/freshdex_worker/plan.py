@@ -1,0 +1,52 @@
+"""Works out which of a document's rows stay, which are new, and which go."""
+
+from collections import defaultdict, deque
+
+from freshdex.content.chunk import CountTokens, chunk
+from freshdex.content.parse import NO_TEXT
+from freshdex.content.terms import term_weights
+from freshdex.domain import Generation, digest, random_id
+from freshdex.index import filters
+from freshdex.registry.publications import KeptRow, NewRow, Observed, Plan
+from freshdex.registry.vectors import vector_key
+
+_LONGEST_TITLE = 300
+
+
+def make_plan(observed: Observed, generation: Generation, count_tokens: CountTokens, room: int) -> Plan:
+    plan = Plan(observed)
+    chunks = chunk(observed.body, observed.media_type, count_tokens, room)
+    if not chunks:
+        plan.refusal = NO_TEXT
+    elif len(filters.facets(observed.metadata)) > filters.MAX_TOKENS:
+        plan.refusal, chunks = f"its metadata holds more than {filters.MAX_TOKENS:,} values", []
+    first_heading = next((piece.headings[0] for piece in chunks if piece.headings), None)
+    plan.title = observed.title or first_heading or observed.doc_id.rpartition("/")[2]
+
+    live = defaultdict[bytes, deque[int]](deque)
+    for row_id, row_hash in observed.live:
+        live[row_hash].append(row_id)
+    labels = digest(filters.readers_field(observed.readers), filters.facets_field(observed.metadata))
+    for position, piece in enumerate(chunks):
+        # The title and the outer headings cost nothing to match by their words, so they are not embedded.
+        outline = [(observed.title or "")[:_LONGEST_TITLE], *piece.headings[:-1]]
+        searched = "\n".join([*dict.fromkeys(outline), piece.words])
+        row_hash = digest(labels, piece.words, searched)
+        if unchanged := live.get(row_hash):
+            plan.kept.append(KeptRow(unchanged.popleft(), position, piece.headings, piece.text))
+        else:
+            plan.new.append(
+                NewRow(
+                    id=random_id(),
+                    document=observed.key,
+                    row_hash=row_hash,
+                    vector=vector_key(generation, piece.words),
+                    position=position,
+                    headings=piece.headings,
+                    text=piece.text,
+                    words=piece.words,
+                    terms=term_weights(searched),
+                )
+            )
+    plan.dropped = [row_id for ids in live.values() for row_id in ids]
+    return plan
