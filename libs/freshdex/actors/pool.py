@@ -14,7 +14,6 @@ T = TypeVar("T")
 
 _MAILBOX_SIZE = 256
 _MAX_OVERTAKES = 8
-_LIVE_LANES = (Lane.URGENT, Lane.NORMAL)
 
 
 class _Letter(NamedTuple):
@@ -24,7 +23,7 @@ class _Letter(NamedTuple):
 
 
 class Pool:
-    """Runs at most `size` calls at once, by lane, plus one that is kept free for live edits."""
+    """Runs at most `size` calls at once, by lane, plus one that is kept free of bulk work."""
 
     def __init__(self, supervisor: Supervisor, name: str, size: int) -> None:
         self._letters = {lane: deque[_Letter]() for lane in Lane}
@@ -33,7 +32,7 @@ class Pool:
         self._arrived = asyncio.Event()
         for number in range(size):
             supervisor.spawn(f"{name}-{number}", partial(self._serve, tuple(Lane)))
-        supervisor.spawn(f"{name}-express", partial(self._serve, _LIVE_LANES))
+        supervisor.spawn(f"{name}-express", partial(self._serve, tuple(lane for lane in Lane if lane is not Lane.BULK)))
 
     async def ask(self, lane: Lane, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         async with self._room[lane]:

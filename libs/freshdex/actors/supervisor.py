@@ -22,6 +22,7 @@ class Supervisor:
 
     def __init__(self, group: asyncio.TaskGroup) -> None:
         self.draining = False
+        self.drain_seconds = 5.0
         self._group = group
         self._actors: set[asyncio.Task[None]] = set()
         self._jobs = 0
@@ -30,7 +31,7 @@ class Supervisor:
 
     @classmethod
     @asynccontextmanager
-    async def running(cls, drain_seconds: float = 5.0) -> AsyncIterator[Self]:
+    async def running(cls) -> AsyncIterator[Self]:
         failure: Exception | None = None
         async with asyncio.TaskGroup() as group:
             supervisor = cls(group)
@@ -39,7 +40,7 @@ class Supervisor:
             except Exception as error:  # noqa: BLE001 - raised below, where no ExceptionGroup wraps it
                 failure = error
             finally:
-                await supervisor._stop(drain_seconds)
+                await supervisor._stop()
         if failure:
             raise failure
 
@@ -97,10 +98,10 @@ class Supervisor:
             await asyncio.sleep(backoff(failures, first=0.1, ceiling=2.0))
             failures += 1
 
-    async def _stop(self, drain_seconds: float) -> None:
+    async def _stop(self) -> None:
         self.draining = True
         try:
-            await nap(drain_seconds, until=self._idle)
+            await nap(self.drain_seconds, until=self._idle)
         finally:
             # Libraries built on `asyncio.wait_for` can swallow a cancellation, so it is repeated.
             while self._actors:

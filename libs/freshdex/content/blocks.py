@@ -97,7 +97,8 @@ def markdown_blocks(text: str) -> Iterator[Block]:
             if tag == "Heading":
                 block.heading_level = int(value[tag]["level"][1])
             elif tag == "HtmlBlock":
-                block.runs += _html_runs(text[start : to_index(span["end"])], start)
+                # Without the line end, the parser would hold back text that ends in "&".
+                block.runs += _html_runs(text[start : to_index(span["end"])] + "\n", start)
         if block.start < 0 and block.runs:
             block.start = _line_start(text, start)
 
@@ -142,5 +143,5 @@ class _VisibleHtml(HTMLParser):
 
 def _html_runs(html: str, start: int) -> list[Run]:
     parser = _VisibleHtml(html, start)
-    parser.feed(html + "\n" * html.count("&", -32))  # a trailing "&" would hold back the last text
+    parser.feed(html)
     return parser.runs

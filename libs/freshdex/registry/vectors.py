@@ -7,6 +7,8 @@ import asyncpg
 from freshdex.domain import Generation, digest
 from freshdex.registry.database import Database
 
+_OWN = "key = ANY(ARRAY(SELECT key FROM embedding_claims WHERE key = ANY($1) ORDER BY key FOR UPDATE))"
+
 
 def vector_key(generation: Generation, words: str) -> bytes:
     return digest(generation.model, str(generation.dimensions), words)
@@ -15,6 +17,33 @@ def vector_key(generation: Generation, words: str) -> bytes:
 async def cached(db: Database, keys: Collection[bytes]) -> dict[bytes, bytes]:
     rows = await db.fetch("SELECT key, vector FROM vectors WHERE key = ANY($1)", keys)
     return {row["key"]: row["vector"] for row in rows}
+
+
+async def claim(db: Database, keys: Collection[bytes], seconds: float) -> list[bytes]:
+    """Those of these texts that nobody else is embedding. Read the cache again after, since one may just be done."""
+    rows = await db.fetch(
+        """
+        INSERT INTO embedding_claims AS c
+        SELECT unnest($1::bytea[]), now() + make_interval(secs => $2) ORDER BY 1
+        ON CONFLICT (key) DO UPDATE SET until = excluded.until WHERE c.until <= now()
+        RETURNING key
+        """,
+        keys,
+        seconds,
+    )
+    return [key for (key,) in rows]
+
+
+async def renew(db: Database, keys: Collection[bytes], seconds: float) -> None:
+    await db.fetch(f"UPDATE embedding_claims SET until = now() + make_interval(secs => $2) WHERE {_OWN}", keys, seconds)
+
+
+async def release(db: Database, keys: Collection[bytes]) -> None:
+    await db.fetch(f"DELETE FROM embedding_claims WHERE {_OWN}", keys)
+
+
+async def drop_expired_claims(db: Database) -> None:
+    await db.fetch("DELETE FROM embedding_claims WHERE until < now() - interval '1 min'")
 
 
 async def store(db: Database, generation: Generation, vectors: Mapping[bytes, bytes]) -> None:

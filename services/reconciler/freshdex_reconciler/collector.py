@@ -18,6 +18,7 @@ async def collect(runtime: Runtime, index: Index) -> None:
 
 
 async def erase(runtime: Runtime) -> None:
+    await vectors.drop_expired_claims(runtime.db)
     while await vectors.erase_idle(runtime.db, list(runtime.sources), runtime.config.erase_after, _AT_ONCE):
         pass
     while await garbage.drop_tombstones(runtime.db, _TOMBSTONE_LIFE, _AT_ONCE):

@@ -1,12 +1,13 @@
 """Vectors for text, from the cache where it has them and from the embedder where not."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import Mapping
 from functools import partial
 
 from freshdex.actors import Pool
-from freshdex.domain import Lane
+from freshdex.domain import Lane, backoff
 from freshdex.embedders import Embedder, InputRejectedError
 from freshdex.errors import TransientError
 from freshdex.registry import vectors
@@ -16,6 +17,7 @@ from freshdex.telemetry.traces import tracer
 
 Outcomes = dict[bytes, bytes | Exception]
 
+_CLAIM_SECONDS = 4.0
 _PAUSE_AFTER_FAILURE = 0.2
 
 
@@ -24,32 +26,43 @@ class VectorCache:
         self._runtime = runtime
         self._embedder = embedder
         self._pool = Pool(runtime.supervisor, "embedder", embedder.concurrency)
-        self._in_flight: dict[bytes, asyncio.Future[Outcomes]] = {}
+        self._claimed: set[bytes] = set()
         self._paused_until = 0.0
+        runtime.supervisor.every(_CLAIM_SECONDS / 4, "embedding-claims", self._renew_claims)
 
     async def get(self, lane: Lane, texts: Mapping[bytes, str]) -> Outcomes:
         """For each key, its vector or the reason that there is none."""
-        shared = {key: self._in_flight[key] for key in texts if key in self._in_flight}
-        own = {key: text for key, text in texts.items() if key not in shared}
-        # Announced before the cache is read, so that no two jobs both miss it and both embed.
-        announced: asyncio.Future[Outcomes] = asyncio.get_running_loop().create_future()
-        self._in_flight.update(dict.fromkeys(own, announced))
+        db = self._runtime.db
         outcomes: Outcomes = {}
+        for round_number in itertools.count():
+            outcomes |= (cached := await vectors.cached(db, texts.keys() - outcomes.keys()))
+            metrics.embeddings.add(len(cached), {"outcome": "saved"})
+            if len(outcomes) < len(texts):
+                if claimed := await vectors.claim(db, texts.keys() - outcomes.keys(), _CLAIM_SECONDS):
+                    outcomes |= await self._embed_claimed(lane, {key: texts[key] for key in claimed})
+                else:  # another job, here or in another worker, is embedding the rest
+                    await asyncio.sleep(backoff(round_number, first=0.005, ceiling=0.25))
+            if len(outcomes) == len(texts):
+                break
+        return outcomes
+
+    async def _embed_claimed(self, lane: Lane, texts: dict[bytes, str]) -> Outcomes:
+        self._claimed.update(texts)
         try:
-            outcomes |= await vectors.cached(self._runtime.db, own.keys())
-            metrics.embeddings.add(len(outcomes) + len(shared), {"outcome": "saved"})
-            missing = [(key, text) for key, text in own.items() if key not in outcomes]
+            outcomes: Outcomes = {**await vectors.cached(self._runtime.db, texts.keys())}
+            missing = [(key, text) for key, text in texts.items() if key not in outcomes]
             size = self._embedder.batch_size
             batches = (missing[start : start + size] for start in range(0, len(missing), size))
             for embedded in await asyncio.gather(*(self._embed(lane, batch) for batch in batches)):
                 outcomes |= embedded
         finally:
-            announced.set_result(dict(outcomes))
-            for key in own:
-                del self._in_flight[key]
-        for key, other in shared.items():
-            outcomes[key] = (await asyncio.shield(other)).get(key) or TransientError("embedding was interrupted")
+            self._claimed.difference_update(texts)
+        await vectors.release(self._runtime.db, texts.keys())
         return outcomes
+
+    async def _renew_claims(self) -> None:
+        if self._claimed:
+            await vectors.renew(self._runtime.db, list(self._claimed), _CLAIM_SECONDS)
 
     async def _embed(self, lane: Lane, batch: list[tuple[bytes, str]]) -> Outcomes:
         texts = dict(batch)

@@ -116,6 +116,12 @@ CREATE TABLE vectors (
 ALTER TABLE vectors ALTER vector SET STORAGE EXTERNAL;
 CREATE INDEX idle_vectors ON vectors (idle_since) WHERE idle_since IS NOT NULL;
 
+-- Texts that some worker is embedding now. Losing this table costs only a repeated call.
+CREATE UNLOGGED TABLE embedding_claims (
+    key bytea PRIMARY KEY,
+    until timestamptz NOT NULL
+);
+
 -- Milvus has no transactions, so `state` decides which of its rows may be shown.
 CREATE TABLE chunks (
     id bigint PRIMARY KEY,

@@ -1,0 +1,48 @@
+"""Real Postgres, NATS and Milvus Lite, started as `freshdex up` starts them. Each test has its own installation."""
+
+import os
+from contextlib import AsyncExitStack
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from freshdex.config import Config
+from freshdex_cli.embedded.console import Console
+from freshdex_cli.embedded.data_dir import DataDir
+from freshdex_cli.embedded.servers import embedded_servers
+from tests.support.stack import Stack
+
+for name in [name for name in os.environ if name.startswith(("FRESHDEX_", "OTEL_")) and name != "FRESHDEX_CACHE_DIR"]:
+    del os.environ[name]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+async def servers(tmp_path_factory):
+    with DataDir.locked(tmp_path_factory.mktemp("servers")) as directory:
+        async with embedded_servers(Config(), directory, Console()) as config:
+            yield config.servers
+
+
+@pytest.fixture
+async def new_stack(servers, tmp_path_factory):
+    """Makes a stack whose services are not started yet."""
+    async with AsyncExitStack() as stacks:
+
+        async def make(**options):
+            return await stacks.enter_async_context(Stack.create(servers, tmp_path_factory.mktemp("docs"), **options))
+
+        yield make
+
+
+@pytest.fixture
+async def stack(new_stack):
+    """All four services, on a folder that is not watched: each test says which hints arrive."""
+    return await (await new_stack(source={"watch": False})).start()
+
+
+@pytest.fixture
+async def watched(new_stack):
+    return await (await new_stack()).start()

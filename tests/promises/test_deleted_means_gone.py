@@ -1,0 +1,95 @@
+"""Once a delete is recorded no query returns the text, and recording it waits on nothing."""
+
+from freshdex.index.milvus import Index
+from freshdex.registry import publications
+from tests.support.text import sections
+from tests.support.waiting import Gate, eventually
+
+
+async def delete(stack, name):
+    (stack.folder / name).unlink()
+    await stack.hint(name)
+
+
+async def test_a_delete_waits_on_neither_the_embedder_nor_milvus(stack, monkeypatch):
+    await stack.put("secret.md", "apple")
+    stuck = Gate()
+    stack.embedder.intercept = stuck.hold
+    Gate.around(monkeypatch, Index, "delete", first_only=False)
+    for number in range(40):
+        stack.write(f"{number}.md", f"pear {number}")
+        await stack.hint(f"{number}.md", wait=False)
+    await stuck.reached()
+
+    await delete(stack, "secret.md")
+
+    assert await stack.found("apple") == set()
+    document = await stack.document("secret.md")
+    assert (document["state"], document["chunks"]) == ("deleted", [])
+    assert await stack.milvus("query", filter='doc_id == "secret.md"', output_fields=["id"])
+
+
+async def test_a_file_deleted_while_it_is_being_embedded_stays_gone(stack):
+    gate = Gate()
+    stack.embedder.intercept = gate.hold
+    stack.write("a.md", "apple")
+    await stack.hint("a.md", wait=False)
+    await gate.reached()
+    await delete(stack, "a.md")
+    gate.open()
+
+    await stack.stop()
+    await stack.start()
+
+    assert await stack.found("apple") == set()
+    await eventually(stack.milvus_is_exact)
+
+
+async def test_a_late_flip_does_not_bring_deleted_text_back_into_a_new_file(stack, monkeypatch):
+    gate = Gate.around(monkeypatch, publications, "flip")
+    stack.write("a.md", "apple")
+    await stack.hint("a.md", wait=False)
+    await gate.reached()
+    await delete(stack, "a.md")
+    await stack.put("a.md", "pear")
+    gate.open()
+    await stack.stop("worker")
+    assert (await stack.found("apple"), await stack.found("pear")) == (set(), {"a.md"})
+
+
+async def test_deleted_rows_do_not_crowd_out_a_page(stack):
+    await stack.stop("reconciler")
+    await stack.put("big.md", sections(*["apple apple apple"] * 200))
+    await stack.put("small.md", "an apple among a great many other words, which rank it last of all")
+    await delete(stack, "big.md")
+    assert await stack.found("apple", limit=1) == {"small.md"}
+
+
+async def test_a_file_that_can_no_longer_be_indexed_loses_its_old_text(new_stack):
+    stack = await (await new_stack(source={"watch": False, "max_size": "1kB"})).start()
+    for content, reason in (
+        ("", "no text"),
+        ("<!-- hidden -->", "no text"),
+        ("x " * 600, "over max_size"),
+        (bytes(range(256)), "binary"),
+    ):
+        await stack.put("a.md", "apple")
+        assert await stack.found("apple") == {"a.md"}
+        await stack.put("a.md", content)
+        document = await stack.document("a.md")
+        assert (document["state"], document["chunks"], await stack.found("apple")) == ("failed", [], set())
+        assert reason in document["reason"]
+        assert (await stack.settle())["stale"] == 0
+        assert [(await stack.status())[key] for key in ("documents", "pending", "failed")] == [0, 0, 1]
+
+
+async def test_a_source_that_leaves_the_configuration_is_not_served(new_stack, tmp_path):
+    (tmp_path / "old.md").write_text("apple old")
+    stack = await new_stack(sources={"other": {"kind": "folder", "path": str(tmp_path)}})
+    stack.write("a.md", "apple")
+    await stack.start()
+    assert await stack.found("apple") == {"a.md", "old.md"}
+    await stack.stop()
+    del stack.tables["sources"]["other"]
+    await stack.start()
+    assert await stack.found("apple") == {"a.md"}
