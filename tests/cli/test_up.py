@@ -40,7 +40,7 @@ async def test_the_main_job_from_start_to_ctrl_c(project):
         assert output.startswith("1. docs/billing/refunds.md")
         assert "(last verified " in output.splitlines()[0]
 
-        (project / "docs/parking.txt").write_text("Bicycles are kept in the \x1b[2J cellar.")
+        (project / "docs/parking.txt").write_text("\x1b[2J" + "Bicycles are kept in the cellar. " * 9)
         await up.shows("bicycles", "parking.txt")
         assert "\x1b" not in (await run("search", "bicycles", env=env))[1]
         assert "docs: healthy" in (await run("status", env=env))[1]

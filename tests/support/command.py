@@ -76,11 +76,10 @@ class Command(Api):
                 process.terminate()
             await process.wait()
             await reading
-            print(command.output)  # noqa: T201 - shown when the test fails
 
     async def prints(self, text):
         await eventually(lambda: text in self.output or self.process.returncode is not None, timeout=180)
-        assert text in self.output
+        assert text in self.output, self.output
 
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)

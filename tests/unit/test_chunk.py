@@ -62,7 +62,7 @@ def test_rewrapping_changes_no_words(media_type):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_a_paragraph_inserted_at_the_top_of_100_kb_costs_at_most_three_chunks(seed):
-    text = "\n\n".join(prose((seed, number), sentences=1 + number % 7) for number in range(450))
+    text = "\n\n".join(prose((seed, number), sentences=1 + number % 7) for number in range(500))
     assert len(text) > 100_000
     assert 1 <= len(set(words(f"{prose('new')}\n\n{text}")) - set(words(text))) <= 3
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from typing import Any, Self
 
 import structlog
@@ -52,12 +52,14 @@ class Supervisor:
 
         async def run() -> None:
             try:
-                with self.job():
-                    await work
+                await work
             except Exception as error:  # noqa: BLE001 - one job's failure is no other's
                 log_failure("job failed", error, actor=name)
 
-        self._start(name, run())
+        unfinished = ExitStack()
+        unfinished.enter_context(self.job())
+        unfinished.callback(work.close)  # in case it is cancelled before it starts
+        self._start(name, run()).add_done_callback(lambda _task: unfinished.close())
 
     def every(self, seconds: float, name: str, step: Callable[[], Awaitable[object]]) -> None:
         async def repeat() -> None:
@@ -79,10 +81,11 @@ class Supervisor:
             if not self._jobs:
                 self._idle.set()
 
-    def _start(self, name: str, coroutine: Coroutine[Any, Any, None]) -> None:
+    def _start(self, name: str, coroutine: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = self._group.create_task(coroutine, name=name)
         self._actors.add(task)
         task.add_done_callback(self._actors.discard)
+        return task
 
     async def _keep_alive(self, name: str, actor: Callable[[], Awaitable[None]]) -> None:
         failures = 0

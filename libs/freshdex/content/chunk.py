@@ -20,6 +20,7 @@ from freshdex.content.parse import MARKDOWN
 CountTokens = Callable[[str], int]
 
 _SMALLEST_SHARE = 0.35
+_PEAK = 1 << 40
 _MAX_CHARACTERS_PER_TOKEN = 8
 """Tokenizers may count a long run without spaces as one unknown token."""
 
@@ -157,6 +158,17 @@ def _pack(pieces: list[_Piece], measure: CountTokens, room: int) -> Iterator[tup
     before = [0, *itertools.accumulate(piece.tokens for piece in pieces)]
     strengths = [piece.strength for piece in pieces]
     smallest = room * _SMALLEST_SHARE
+    if before[-1] > room:
+        # A boundary that beats its neighbours outranks all that do not. Such peaks lie apart, so one
+        # cut never rules out another, and a change cannot ripple through the section.
+        peaks = []
+        for index in range(1, len(pieces)):
+            left = bisect.bisect_right(before, before[index] - smallest, 1, index)
+            right = bisect.bisect_left(before, before[index] + smallest, index + 1, len(pieces))
+            if strengths[index] == max(strengths[left:right]):
+                peaks.append(index)
+        for index in peaks:
+            strengths[index] |= _PEAK
     spans = [(0, len(pieces))] if pieces else []
     while spans:
         low, high = spans.pop()

@@ -31,7 +31,7 @@ _stemmer_lock = threading.Lock()
 
 def term_weights(text: str) -> bytes:
     """A chunk's sparse vector, packed."""
-    terms = _terms(text)
+    terms = _terms(text) or [0]  # Milvus takes no empty vector
     damping = _K1 * (1 - _B + _B * len(terms) / _TYPICAL_LENGTH)
     counts = Counter(terms)
     pairs = np.empty(len(counts), _PAIR)

@@ -44,7 +44,7 @@ class Database:
             try:
                 pool = await asyncpg.create_pool(
                     dsn,
-                    min_size=1,
+                    min_size=0,
                     max_size=_POOL_SIZE,
                     timeout=_CONNECT_TIMEOUT,
                     command_timeout=120,
@@ -52,6 +52,7 @@ class Database:
                     init=_use_orjson,
                     reset=_keep_session,
                 )
+                await pool.execute("SELECT")
             except ValueError as error:
                 raise ConfigError("servers.postgres is not an address such as postgresql://user@host/db") from error
             except (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCatalogNameError) as error:

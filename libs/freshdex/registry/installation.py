@@ -66,6 +66,8 @@ async def register_sources(db: Database, roots: Mapping[str, str], moved: Collec
                 root,
                 name in moved,
             )
+            if name in moved:  # so that the next sweep reads each document's new address
+                await connection.execute("UPDATE documents SET version = version || '-moved' WHERE source = $1", name)
             if known != root:
                 raise ConfigError(
                     f"the source {name!r} was indexed from {known}, not from {root}. If it has moved, add "

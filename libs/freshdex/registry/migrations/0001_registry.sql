@@ -185,4 +185,5 @@ FROM documents d
 JOIN sources s ON s.name = d.source
 CROSS JOIN generations g
 LEFT JOIN publications p ON p.key = d.key AND p.generation = g.id
-WHERE d.presence <> 'absent' OR d.revision > 0;
+-- A hint for an id that never existed leaves nothing to show.
+WHERE d.presence <> 'absent' OR d.revision > 0 OR d.wanted > d.done;

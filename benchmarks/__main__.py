@@ -1,0 +1,80 @@
+"""Runs each system in turn and prints one table."""
+
+import argparse
+import asyncio
+import sys
+import tempfile
+from contextlib import AbstractAsyncContextManager
+from pathlib import Path
+
+from benchmarks import measures
+from benchmarks.corpus import Corpus
+from benchmarks.measures import Figures
+from benchmarks.systems import System, run_freshdex, run_peer
+from freshdex.testing.embedder import HashingEmbedder
+
+SYSTEMS = ("freshdex", "langchain", "cocoindex")
+LOCAL = "freshdex-local"
+
+
+async def measure(name: str, corpus: Corpus, scratch: Path, options: argparse.Namespace) -> Figures:
+    async with HashingEmbedder.running() as hashing:
+        hashing.intercept = (lambda _texts: asyncio.sleep(options.delay / 1000)) if options.delay else None
+        embedder = None if name == LOCAL else hashing
+
+        def start(phase: str) -> tuple[Path, AbstractAsyncContextManager[System]]:
+            (folder := scratch / f"{name}-{phase}" / "docs").mkdir(parents=True)
+            if name.startswith("freshdex"):
+                return folder, run_freshdex(folder.parent, embedder)
+            return folder, run_peer(name, folder.parent, hashing, options.peer_python)
+
+        files = corpus.newest()
+        folder, running = start("speed")
+        async with running as system:
+            figures = await measures.first_index(system, folder, files, embedder)
+            figures |= await measures.quiet_sweep(system)
+            await system.go_live()
+            await asyncio.sleep(3)
+            for mode in ("dense", "lexical", "hybrid") if name.startswith("freshdex") else ("dense",):
+                figures |= await measures.searches(system, files, mode)
+            # A real model finds made-up words poorly, so it is given the default mode.
+            figures |= await measures.live_changes(
+                system, folder, files, options.edits, "dense" if embedder else "hybrid"
+            )
+        if embedder and options.commits:
+            folder, running = start("history")
+            async with running as system:
+                figures |= await measures.embedding_bill(system, folder, corpus, embedder)
+    return figures
+
+
+def table(results: dict[str, Figures]) -> str:
+    rows = [["", *results], ["---"] * (len(results) + 1)]
+    for label in dict.fromkeys(label for figures in results.values() for label in figures):
+        values = (figures.get(label) for figures in results.values())
+        rows.append([label, *("" if v is None else f"{v:,.{int(0 < v < 100)}f}" for v in values)])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+async def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("repository", help="anything that `git clone` takes")
+    parser.add_argument("--systems", nargs="+", choices=[*SYSTEMS, LOCAL], default=SYSTEMS)
+    parser.add_argument("--commits", type=int, default=200, help="history to replay; 0 leaves that out")
+    parser.add_argument("--edits", type=int, default=30, help="live edits and deletes to time")
+    parser.add_argument("--delay", type=float, default=0, help="milliseconds that the embedder takes")
+    parser.add_argument(
+        "--peer-python", default=sys.executable, help="CocoIndex needs one that loads SQLite extensions"
+    )
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus = Corpus(options.repository, Path(scratch), options.commits)
+        results = {}
+        for name in options.systems:
+            print(f"Measuring {name}", file=sys.stderr)
+            results[name] = await measure(name, corpus, Path(scratch), options)
+    print(table(results))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

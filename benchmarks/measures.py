@@ -1,0 +1,107 @@
+"""What is measured. Every system gets the same files, edits and questions."""
+
+import asyncio
+import random
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.corpus import Corpus, Files, apply
+from benchmarks.systems import System
+from freshdex.testing.embedder import HashingEmbedder
+
+Figures = dict[str, float]
+
+_REST = 0.3
+_GIVE_UP = 120.0
+
+
+def percentiles(name: str, seconds: list[float]) -> Figures:
+    return {f"{name}, p{rank} ms": 1000 * float(np.percentile(seconds, rank)) for rank in (50, 99)}
+
+
+async def first_index(system: System, folder: Path, files: Files, embedder: HashingEmbedder | None) -> Figures:
+    apply(staging := folder.with_name("staging"), files)
+    before = len(embedder.texts) if embedder else 0
+    started = time.perf_counter()
+    for entry in staging.iterdir():
+        entry.rename(folder / entry.name)
+    await system.catch_up()
+    figures = {"first index, documents/s": len(files) / (time.perf_counter() - started)}
+    if embedder:
+        figures["mean characters per embedded chunk"] = float(np.mean(list(map(len, embedder.texts[before:]))))
+    return figures
+
+
+async def quiet_sweep(system: System) -> Figures:
+    seconds = []
+    for _ in range(5):
+        started = time.perf_counter()
+        await system.catch_up()
+        seconds.append(time.perf_counter() - started)
+    return {"sweep with nothing changed, ms": 1000 * float(np.median(seconds))}
+
+
+async def searches(system: System, files: Files, mode: str) -> Figures:
+    lines = [line for text in files.values() for line in text.decode(errors="replace").splitlines() if len(line) > 60]
+    seconds = []
+    for line in random.Random(1).choices(lines, k=210):
+        started = time.perf_counter()
+        await system.search(" ".join(line.split()[:8]) or "empty", mode)
+        seconds.append(time.perf_counter() - started)
+    return percentiles(f"{mode} search", seconds[10:])
+
+
+async def until(system: System, sentence: str, mode: str, *, found: bool) -> float:
+    """Seconds until a search finds the sentence, or no longer does."""
+    started = time.perf_counter()
+    await system.changed()
+    while any(sentence[:40] in text for text in await system.search(sentence, mode)) != found:
+        if time.perf_counter() - started > _GIVE_UP:
+            raise TimeoutError(f"a change never showed: {sentence}")
+        await asyncio.sleep(0.002)
+    return time.perf_counter() - started
+
+
+def new_sentence(chance: random.Random) -> str:
+    return " ".join("".join(chance.choices("bcdfghjklmnpqrstvwxz", k=5)) for _ in range(24)) + "."
+
+
+async def live_changes(system: System, folder: Path, files: Files, count: int, mode: str) -> Figures:
+    """Adds a sentence to a file, and later deletes that file."""
+    chance = random.Random(2)
+    names = sorted(name for name, content in files.items() if content)
+    sentences = {name: new_sentence(chance) for name in chance.sample(names, min(count, len(names) // 2))}
+    edits, deletes = [], []
+    for name, sentence in sentences.items():
+        await asyncio.sleep(_REST)
+        apply(folder, {name: files[name] + f"\n\n{sentence}\n".encode()})
+        edits.append(await until(system, sentence, mode, found=True))
+    for name, sentence in sentences.items():
+        await asyncio.sleep(_REST)
+        apply(folder, {name: None})
+        deletes.append(await until(system, sentence, mode, found=False))
+    return percentiles("edit to searchable", edits) | percentiles("delete to gone", deletes)
+
+
+async def embedding_bill(system: System, folder: Path, corpus: Corpus, embedder: HashingEmbedder) -> Figures:
+    async def cost(files: Files) -> int:
+        before = len(embedder.texts)
+        if files:
+            apply(folder, files)
+            await system.catch_up(files)
+        return sum(map(len, embedder.texts[before:]))
+
+    await cost(corpus.oldest())
+    edits = others = 0
+    for commit in corpus.history():
+        edits += await cost(commit.edits)
+        others += await cost(commit.others)
+    moved = dict(sorted(corpus.newest().items())[:30])
+    renames = await cost(dict.fromkeys(moved) | {f"moved/{name}": content for name, content in moved.items()})
+    return {
+        "characters embedded for edits": edits,
+        "characters embedded for new and moved files": others,
+        "characters embedded for 30 renames": renames,
+    }

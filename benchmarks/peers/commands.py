@@ -1,0 +1,18 @@
+"""Lets the benchmark call a peer's functions: a JSON line in, and a JSON line out."""
+
+import asyncio
+import inspect
+import json
+import sys
+from collections.abc import Callable
+
+SETTINGS = json.loads(sys.argv[1])
+
+
+async def serve(*functions: Callable[..., object]) -> None:
+    by_name = {function.__name__: function for function in functions}
+    print("ready", flush=True)
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        name, *arguments = json.loads(line)
+        answer = by_name[name](*arguments)
+        print(json.dumps(await answer if inspect.isawaitable(answer) else answer), flush=True)

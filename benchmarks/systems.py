@@ -1,0 +1,127 @@
+"""Each system, run as its own processes and searched from another."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import aiohttp
+import orjson
+
+from freshdex.config import Config
+from freshdex.testing.embedder import HashingEmbedder
+from freshdex_cli.embedded.console import Console
+from freshdex_cli.embedded.data_dir import DataDir
+from freshdex_cli.embedded.servers import embedded_servers
+from tests.support.command import Command
+
+PEERS = Path(__file__).with_name("peers")
+ENVIRONMENTS = Path(__file__).parents[1] / ".bench"
+_QUIET = {"COCOINDEX_DISABLE_USAGE_TRACKING": "1", "LANGSMITH_TRACING": "false", "GRPC_VERBOSITY": "NONE"}
+
+
+class System(Protocol):
+    async def catch_up(self, paths: Iterable[str] | None = None) -> None:
+        """Returns when the index equals the folder. `paths` are the only ones that changed."""
+
+    async def go_live(self) -> None:
+        """From here on, follows changes as quickly as it can."""
+
+    async def changed(self) -> None:
+        """Called right after a live change, for a system that cannot watch."""
+
+    async def search(self, text: str, mode: str = "dense") -> list[str]: ...
+
+
+class Freshdex:
+    def __init__(self, up: Command, session: aiohttp.ClientSession) -> None:
+        self.up = up
+        self._session = session
+
+    async def catch_up(self, paths: Iterable[str] | None = None) -> None:
+        await self.up.sweep()
+        while (await self.up.status())["pending"]:
+            await asyncio.sleep(0.1 if paths is None else 0.01)
+
+    async def go_live(self) -> None:
+        """It always is."""
+
+    async def changed(self) -> None:
+        """It watches."""
+
+    async def search(self, text: str, mode: str = "dense") -> list[str]:
+        async with self._session.post(f"{self.up.url}/v1/search", json={"query": text, "mode": mode}) as response:
+            return [result["text"] for result in orjson.loads(await response.read())["results"]]
+
+
+class Peer:
+    """Two processes of one script, which read commands as JSON lines."""
+
+    def __init__(self, indexer: asyncio.subprocess.Process, searcher: asyncio.subprocess.Process) -> None:
+        self._indexer = indexer
+        self._searcher = searcher
+
+    async def catch_up(self, paths: Iterable[str] | None = None) -> None:
+        await _ask(self._indexer, "catch_up", None if paths is None else list(paths))
+
+    async def go_live(self) -> None:
+        await _ask(self._indexer, "go_live")
+
+    async def changed(self) -> None:
+        await _ask(self._indexer, "changed")
+
+    async def search(self, text: str, mode: str = "dense") -> list[str]:
+        return await _ask(self._searcher, "search", text)
+
+
+async def _ask(process: asyncio.subprocess.Process, *command: object) -> Any:
+    process.stdin.write(orjson.dumps(command) + b"\n")
+    return orjson.loads(await process.stdout.readline())
+
+
+@asynccontextmanager
+async def run_freshdex(home: Path, embedder: HashingEmbedder | None, extra: str = "") -> AsyncIterator[Freshdex]:
+    """With no embedder, it uses the default local model."""
+    table = "".join(f"{key} = {value!r}\n" for key, value in embedder.settings.items()) if embedder else ""
+    (home / "freshdex.toml").write_text(f"[embedder]\n{table}{extra}")
+    async with Command.running("up", "docs", cwd=home) as up, aiohttp.ClientSession(raise_for_status=True) as session:
+        await up.prints("Ready")
+        yield Freshdex(up, session)
+
+
+@asynccontextmanager
+async def run_peer(name: str, home: Path, embedder: HashingEmbedder, python: str) -> AsyncIterator[Peer]:
+    async with AsyncExitStack() as running:
+        settings = {"home": str(home), "embedder": embedder.settings}
+        if name == "langchain":  # the same Milvus Lite, with the same settings
+            directory = running.enter_context(DataDir.locked(home / "servers"))
+            config = await running.enter_async_context(embedded_servers(Config(), directory, Console(), {"milvus"}))
+            settings["milvus"] = config.servers.milvus
+        processes = []
+        for _ in range(2):
+            process = await asyncio.create_subprocess_exec(
+                *(_environment(name, python), PEERS / f"with_{name}.py", orjson.dumps(settings)),
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                env=os.environ | _QUIET,
+                limit=2**24,
+            )
+            running.push_async_callback(process.wait)
+            running.callback(process.kill)
+            await process.stdout.readline()  # start-up is not timed
+            processes.append(process)
+        yield Peer(*processes)
+
+
+def _environment(name: str, python: str) -> Path:
+    home, wanted = ENVIRONMENTS / name, (PEERS / f"{name}.txt").read_text()
+    if not (marker := home / "installed.txt").exists() or marker.read_text() != wanted:
+        print(f"Installing {name} into {home}", file=sys.stderr)
+        subprocess.run([python, "-m", "venv", "--clear", home], check=True)
+        subprocess.run([home / "bin/pip", "install", "-qq", "-r", PEERS / f"{name}.txt"], check=True)
+        marker.write_text(wanted)
+    return home / "bin/python"
