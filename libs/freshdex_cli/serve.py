@@ -51,5 +51,4 @@ async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
 async def _serve(service: Service[Any], config: Config, host: str, port: int) -> None:
     async with serving(service, config, host, port):
         gc.freeze()  # or each full collection stalls a request while it walks the imported libraries
-        gc.set_threshold(50_000)  # a batch makes many short-lived objects, and hardly a cycle
         await asyncio.Event().wait()
