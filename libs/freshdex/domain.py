@@ -21,7 +21,7 @@ class Lane(enum.IntEnum):
     URGENT = 0
     NORMAL = 1
     REMOVAL = 2
-    """Suspected deletes from a sweep or a burst: ahead of bulk, however many there are."""
+    """Suspected deletes from a sweep or a burst, and the rest of a large edit: ahead of bulk, however many."""
     BULK = 3
 
 

@@ -1,5 +1,8 @@
 """Every failure has a kind, and the kind decides what happens next."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class FreshdexError(Exception):
     """A failure whose message names its cause, fit to show without a traceback."""
@@ -40,3 +43,14 @@ def describe(error: BaseException) -> str:
     if isinstance(error, FreshdexError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+@contextmanager
+def refusing_on_error(step: str) -> Iterator[None]:
+    """For work that depends on a document's content alone, and so would fail the same way again."""
+    try:
+        yield
+    except (RefusedError, MemoryError):
+        raise
+    except Exception as error:
+        raise RefusedError(f"it cannot be {step}: {describe(error)}") from error

@@ -62,14 +62,16 @@ def _amount(units: dict[str, Any], examples: str) -> BeforeValidator:
         parts = re.findall(_AMOUNT, text)
         if not re.fullmatch(f"(?:{_AMOUNT})+", text) or any(unit not in units for _, unit in parts):
             raise ValueError(f"{value!r} is not an amount such as {examples}")
-        return sum(float(number) * units[unit] for number, unit in parts)
+        return round(sum(float(number) * units[unit] for number, unit in parts), 3)
 
     return BeforeValidator(parse)
 
 
 def _anchored(path: Path, info: ValidationInfo) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold NUL")
     # Links stay unresolved, so that a folder may be a link that is switched between releases.
-    return Path(os.path.abspath(Path((info.context or {}).get("base", "."), path.expanduser())))
+    return Path(os.path.abspath(Path((info.context or {}).get("base", "."), os.path.expanduser(path))))
 
 
 def _http_url(url: str) -> str:

@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that client commands start quickly."""
 
 import enum
+import io
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -164,6 +165,8 @@ def _json(answer: Any) -> str:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # documents hold characters that a terminal may lack
     try:
         app(prog_name="freshdex")
     except FreshdexError as error:

@@ -47,7 +47,7 @@ def status(answer: dict[str, Any]) -> str:
 
 def counts(source: dict[str, Any]) -> str:
     served = f"{source['documents']:,} document{'' if source['documents'] == 1 else 's'}"
-    others = (f"{source[state]:,} {state}" for state in ("pending", "failed", "withheld") if source[state])
+    others = (f"{source[state]:,} {state}" for state in ("pending", "retrying", "failed", "withheld") if source[state])
     return ", ".join([served, *others])
 
 

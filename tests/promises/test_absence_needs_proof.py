@@ -117,3 +117,12 @@ async def test_withheld_documents_are_deleted_by(stack, by):
     await stack.idle()
     assert (await stack.document("a.md"))["state"] == "deleted"
     assert (await stack.status())["healthy"]
+
+
+async def test_a_search_cannot_delete_the_documents_of_an_unmounted_volume(stack):
+    await stack.put("a.md", "apple")
+    stack.folder.rename(stack.folder.with_suffix(".volume"))
+    stack.folder.mkdir()
+    assert await stack.found("apple", max_age=0) == set()
+    await eventually(lambda: stack.sql("SELECT problem LIKE '%withheld%' FROM sources"))
+    assert (await stack.document("a.md"))["state"] == "withheld"

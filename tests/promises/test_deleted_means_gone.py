@@ -69,6 +69,7 @@ async def test_a_file_that_can_no_longer_be_indexed_loses_its_old_text(new_stack
     stack = await (await new_stack(source={"watch": False, "max_size": "1kB"})).start()
     for content, reason in (
         ("", "no text"),
+        ("+++\n" + "a." * 40 + "a = 1\n+++\napple", "nested more than 32"),
         ("<!-- hidden -->", "no text"),
         ("x " * 600, "over max_size"),
         (bytes(range(256)), "binary"),

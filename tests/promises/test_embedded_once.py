@@ -91,7 +91,10 @@ async def test_vectors_of_deleted_text_are_erased_once_pending_work_is_done(new_
     await stack.put("old.md", "apple")
     (stack.folder / "old.md").rename(stack.folder / "new.md")
     (stack.folder / "gone.md").unlink()
-    await stack.sql("INSERT INTO documents (source, doc_id, lane, due_at) VALUES ('docs', 'new.md', 3, now() + '1 h')")
+    await stack.sql(
+        "INSERT INTO documents (source, doc_id, lane, on_spec, due_at) "
+        "VALUES ('docs', 'new.md', 3, false, now() + '1 h')"
+    )
     await stack.hint("old.md", "gone.md")
     await eventually(lambda: stack.sql("SELECT count(*) = 1 FROM chunks"))
     await asyncio.sleep(1.2)  # two rounds of the eraser
@@ -112,5 +115,34 @@ async def test_a_text_that_the_embedder_rejects_holds_up_no_other(stack):
         stack.write(f"{name}.md", name)
     await stack.sweep()
     await stack.shows("apple pear lemon poison", "apple.md", "pear.md", "lemon.md")
-    await eventually(lambda: stack.sql("SELECT count(*) FROM publications WHERE reason LIKE '%no poison'"))
-    assert sorted(stack.embedder.texts) == ["apple", "lemon", "pear"]
+    await stack.idle()
+    document = await stack.document("poison.md")
+    assert (document["state"], document["reason"][-9:]) == ("failed", "no poison")
+    assert sorted(stack.embedder.texts) == ["apple", "hello", "lemon", "pear"]
+
+
+async def test_an_embedder_that_rejects_everything_withdraws_nothing(stack):
+    async def reject(_texts):
+        return web.Response(status=400, text="no such model")
+
+    await stack.put("a.md", "apple")
+    stack.embedder.intercept = reject
+    stack.write("a.md", "pear")
+    await stack.hint("a.md", wait=False)
+    await eventually(lambda: stack.sql("SELECT attempts > 0 FROM publications"))
+    assert await stack.found("apple") == {"a.md"}
+    assert (await stack.status())["retrying"] == 1
+
+
+async def test_a_revision_that_is_superseded_is_not_embedded_to_its_end(stack):
+    gate = Gate()
+    stack.embedder.intercept = gate.hold
+    stack.write("a.md", sections(*(f"apple {number}" for number in range(500))))
+    await stack.hint("a.md", wait=False)
+    await gate.reached()
+    stack.write("a.md", "pear")
+    await stack.hint("a.md", wait=False)
+    await eventually(lambda: stack.sql("SELECT wanted = 2 FROM publications"))
+    gate.open()
+    await stack.shows("pear", "a.md")
+    assert len(stack.embedder.texts) < 20

@@ -54,3 +54,14 @@ async def test_a_known_source_with_another_root_is_refused_until_it_is_said_to_h
 
     assert [result["url"] for result in await stack.search("apple")] == [(moved / "a.md").as_uri()]
     assert len(stack.embedder.texts) == 1
+
+
+async def test_a_file_is_indexed_once_the_limit_that_refused_it_is_raised(new_stack):
+    stack = await new_stack(source={"max_size": "0.1kB"})
+    stack.write("a.md", "apple " * 100)
+    await stack.start()
+    assert (await stack.status())["failed"] == 1
+    await stack.stop()
+    stack.tables["sources"]["docs"]["max_size"] = "4.1MB"
+    await stack.start()
+    assert await stack.found("apple") == {"a.md"}

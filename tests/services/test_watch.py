@@ -87,3 +87,19 @@ async def test_a_name_that_is_not_utf8_does_not_end_the_watch(watched):
     await watched.shows("apple", "caf\\xe9.md")
     watched.write("b.md", "pear")
     await watched.shows("pear", "b.md")
+
+
+async def test_links_to_a_folder_do_not_blind_its_watch(new_stack):
+    stack = await new_stack()
+    stack.write("v2/a.md", "apple")
+    links = [stack.folder / name for name in ("a", "current", "latest", "z")]
+    for link in links:
+        link.symlink_to("v2")
+    await stack.start()
+    stack.write("v2/a.md", "pear")
+    await stack.shows("pear", "v2/a.md")
+    for link in links:
+        link.unlink()
+    for word in ("lemon", "plum"):
+        stack.write("v2/a.md", word)
+        await stack.shows(word, "v2/a.md")

@@ -21,7 +21,15 @@ def test_front_matter_becomes_metadata(front):
 
 
 @pytest.mark.parametrize(
-    "front", ["Just a line", "title: a: b", "a: &a [1]\nb: [*a, *a]", "a: " + "[" * 5000, "day: 2026-13-45", "a: !!x y"]
+    "front",
+    [
+        "Just a line",
+        "title: a: b",
+        "a: &a [1]\nb: [*a, *a]",
+        "a: " + "[" * 5000,
+        "day: 2026-13-45",
+        "a: !!timestamp soon",
+    ],
 )
 def test_what_only_looks_like_front_matter_stays_text(front):
     text = f"---\n{front}\n---\nSoup"

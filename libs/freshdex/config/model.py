@@ -45,6 +45,8 @@ def _source(table: Any, info: ValidationInfo) -> Any:
 def _embedder(table: Any) -> Any:
     if not isinstance(table, dict):
         return table
+    if "kind" not in table and ("url" in table or "api_key" in table):
+        raise ValueError('an endpoint needs kind = "openai"')
     if (kind := str(table.get("kind", "local"))) not in _EMBEDDERS:
         raise ValueError(unknown("kind", kind, _EMBEDDERS))
     return _EMBEDDERS[kind].model_validate(table)

@@ -62,7 +62,7 @@ def _split_front_matter(text: str) -> tuple[Metadata, str]:
     try:
         values = tomllib.loads(table) if fence == "+++" else yaml.load(table, _LoaderWithoutAliases)
         metadata = orjson.loads(orjson.dumps(values, default=str, option=orjson.OPT_NON_STR_KEYS))
-    except (yaml.YAMLError, ValueError, TypeError, LookupError, RecursionError):
+    except Exception:  # noqa: BLE001 - the constructors of YAML's tags raise errors of every kind
         return {}, text
     if not table.strip():
         return {}, text[match.end() :]

@@ -6,8 +6,8 @@ from freshdex.domain import Lane, Queued
 from freshdex.registry.database import Database
 
 _RAISE = """
-INSERT INTO documents AS d (source, doc_id, lane)
-SELECT $1, id, $3 FROM (SELECT DISTINCT unnest($2::text[]) COLLATE "C" AS id) ids ORDER BY id
+INSERT INTO documents AS d (source, doc_id, lane, on_spec)
+SELECT $1, id, $3, $5 FROM (SELECT DISTINCT unnest($2::text[]) COLLATE "C" AS id) ids ORDER BY id
 ON CONFLICT (source, doc_id) DO UPDATE SET
     wanted = d.wanted + 1,
     lane = CASE WHEN d.wanted > d.done THEN least(d.lane, $3) ELSE $3 END,
@@ -15,6 +15,7 @@ ON CONFLICT (source, doc_id) DO UPDATE SET
     lease = CASE WHEN $3 < d.lane THEN NULL ELSE d.lease END,
     pending_since = CASE WHEN d.wanted > d.done THEN d.pending_since ELSE now() END,
     hinted_at = now(),
+    on_spec = $5 AND (d.on_spec OR d.wanted = d.done),
     (streak, due_at) = (
         SELECT streak, least(
             CASE WHEN d.wanted > d.done THEN d.due_at END, greatest(now(), d.checked_at + edit_pause(streak))
@@ -32,9 +33,11 @@ RETURNING key, lane
 """
 
 
-async def raise_wanted(db: Database, source: str, ids: Sequence[str], lane: Lane, *, debounce: bool) -> list[Queued]:
+async def raise_wanted(
+    db: Database, source: str, ids: Sequence[str], lane: Lane, *, debounce: bool, on_spec: bool
+) -> list[Queued]:
     """A hint only ever raises priority. With `debounce`, hints in quick succession space out the fetches."""
-    return [Queued(key, Lane(queued)) for key, queued in await db.fetch(_RAISE, source, ids, lane, debounce)]
+    return [Queued(key, Lane(queued)) for key, queued in await db.fetch(_RAISE, source, ids, lane, debounce, on_spec)]
 
 
 async def ids_below(db: Database, source: str, prefixes: Sequence[str]) -> list[str]:
@@ -46,5 +49,22 @@ async def ids_below(db: Database, source: str, prefixes: Sequence[str]) -> list[
         """,
         source,
         prefixes,
+    )
+    return [doc_id for (doc_id,) in rows]
+
+
+async def reopen_failures(db: Database, source: str) -> list[str]:
+    """The ids of documents with a failure. Their next fetch passes the hash gate, so all steps run again."""
+    rows = await db.fetch(
+        """
+        UPDATE documents SET fingerprint = '' WHERE key = ANY(ARRAY(
+            SELECT key FROM documents d WHERE source = $1 AND withheld_at IS NULL AND (
+                reason IS NOT NULL OR EXISTS (SELECT FROM publications WHERE key = d.key AND reason IS NOT NULL)
+            )
+            ORDER BY doc_id FOR NO KEY UPDATE
+        ))
+        RETURNING doc_id
+        """,
+        source,
     )
     return [doc_id for (doc_id,) in rows]

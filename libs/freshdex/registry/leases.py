@@ -42,13 +42,15 @@ async def renew(db: Database, lease: Lease) -> None:
     )
 
 
-async def still_held(db: Database, lease: Lease) -> set[int]:
-    rows = await db.fetch(f"SELECT key FROM {_TABLES[lease.queue.stage]} WHERE {HELD}", lease.keys, lease.token)
-    return {key for (key,) in rows}
+async def still_held(db: Database, lease: Lease) -> dict[int, int]:
+    """The documents that the lease holds, each with its `wanted`."""
+    table = _TABLES[lease.queue.stage]
+    rows = await db.fetch(f"SELECT key, wanted FROM {table} WHERE {HELD}", lease.keys, lease.token)
+    return {row["key"]: row["wanted"] for row in rows}
 
 
-async def defer(db: Database, lease: Lease, key: int, reason: str, wait: float) -> None:
-    """A transient failure: the old version stays, and the work runs again after `wait` seconds."""
+async def defer(db: Database, lease: Lease, key: int, reason: str | None, wait: float) -> None:
+    """Gives the document back: the old version stays, and the work runs again after `wait` seconds."""
     await db.fetch(
         f"""
         UPDATE {_TABLES[lease.queue.stage]}
@@ -57,7 +59,7 @@ async def defer(db: Database, lease: Lease, key: int, reason: str, wait: float) 
         """,
         [key],
         lease.token,
-        reason.replace("\0", ""),
+        reason and reason.replace("\0", ""),
         wait,
     )
 

@@ -18,6 +18,7 @@ class Claim(NamedTuple):
     wanted: int
     attempts: int
     reason: str | None
+    on_spec: bool
     fingerprint: bytes | None
     at: datetime
     """A moment before the fetch, as of which the fetch verifies."""
@@ -70,7 +71,7 @@ async def claim(db: Database, lease: Lease) -> list[Claim]:
                 AND due_at <= now() AND {RUNNABLE}
             FOR NO KEY UPDATE SKIP LOCKED
         ))
-        RETURNING key, doc_id, wanted, attempts, reason, fingerprint, now()
+        RETURNING key, doc_id, wanted, attempts, reason, on_spec, fingerprint, now()
         """,
         lease.keys,
         lease.token,
@@ -182,11 +183,12 @@ async def record_withdrawn(db: Database, lease: Lease, documents: Sequence[Withd
         )
 
 
-async def record_unreadable(db: Database, lease: Lease, claimed: Claim, reason: str) -> None:
+async def record_unreadable(db: Database, lease: Lease, claimed: Claim, reason: str, *, withhold: bool = False) -> None:
     """Ends the hint, and neither deletes nor verifies."""
     await db.fetch(
         f"""
-        UPDATE documents d SET {_COMPLETE}, reason = $5
+        UPDATE documents d SET {_COMPLETE}, reason = $5,
+            withheld_at = coalesce(withheld_at, CASE WHEN $6 THEN now() END)
         FROM (SELECT $3::bigint AS wanted, $4::timestamptz AS at) seen WHERE {HELD}
         """,
         [claimed.key],
@@ -194,6 +196,7 @@ async def record_unreadable(db: Database, lease: Lease, claimed: Claim, reason: 
         claimed.wanted,
         claimed.at,
         reason,
+        withhold,
     )
 
 

@@ -135,6 +135,7 @@ async def status(db: Database, generation: Generation, sources: Sequence[str]) -
             SELECT
                 count(*) FILTER (WHERE is_served) AS documents,
                 count(*) FILTER (WHERE state = 'pending') AS pending,
+                count(*) FILTER (WHERE state = 'pending' AND reason IS NOT NULL) AS retrying,
                 count(*) FILTER (WHERE state = 'failed') AS failed,
                 count(*) FILTER (WHERE state = 'withheld') AS withheld,
                 coalesce(

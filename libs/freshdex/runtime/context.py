@@ -59,11 +59,16 @@ class Runtime:
             page = storable[start : start + _HINTS_PER_STATEMENT]
             labels = {"source": source, "trigger": trigger}
             with tracer.start_as_current_span("hint", attributes=labels | {"documents": len(page)}):
-                raised = await hints.raise_wanted(self.db, source, page, lane, debounce=debounce)
+                raised = await hints.raise_wanted(
+                    self.db, source, page, lane, debounce=debounce, on_spec=trigger == "max_age"
+                )
                 await self.bus.enqueue(Stage.OBSERVE, source, raised)
             metrics.hints.add(len(raised), labels)
             queued += raised
         return queued
+
+    async def retry_failures(self, source: str) -> int:
+        return len(await self.hint(source, await hints.reopen_failures(self.db, source), Lane.BULK, trigger="retry"))
 
     async def open_index(self) -> "Index":
         from freshdex.index.milvus import Index  # slow to import, and the detector has no use for it

@@ -16,12 +16,17 @@ import psutil
 from freshdex.errors import ConfigError
 
 _SOCKETS_PREFIX = "freshdex-"
+_MARKER = "freshdex-data"
+_OWN_FOLDERS = ("logs", "milvus", "nats", "postgres", "run", "secrets")
 
 
 class DataDir:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._run = self.folder("run")
+        status = self._run.stat()
+        self._identity = f"{status.st_dev}-{status.st_ino}"
+        """A copy of the directory has another, and must leave the original's children alone."""
 
     @classmethod
     @contextmanager
@@ -32,6 +37,9 @@ class DataDir:
                 path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not any(path.iterdir()):
                     (path / ".gitignore").write_text("*\n")
+                if not (path / _MARKER).exists() and (taken := [n for n in _OWN_FOLDERS if (path / n).exists()]):
+                    raise ConfigError(f"{path / taken[0]} is not freshdex's own: use another --data-dir")
+                (path / _MARKER).touch()
                 directory = cls(path)
                 lock = stack.enter_context((directory._run / "lock").open("a+"))
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -67,16 +75,16 @@ class DataDir:
     def socket_folder(self) -> Path:
         """Private, and outside this directory, whose path may be too long for a socket."""
         folder = Path(tempfile.mkdtemp(prefix=_SOCKETS_PREFIX, dir="/tmp"))
-        (self._run / "sockets").symlink_to(folder)
+        (self._run / f"{self._identity}.sockets").symlink_to(folder)
         return folder
 
     def note_child(self, name: str, pid: int) -> None:
         with suppress(psutil.Error):
-            (self._run / f"{name}.pid").write_text(f"{pid}\n{psutil.Process(pid).create_time()}\n")
+            (self._run / f"{self._identity}.{name}.pid").write_text(f"{pid}\n{psutil.Process(pid).create_time()}\n")
 
     def _clear_leftovers(self) -> None:
         """The start time tells a child from a stranger that has been given its id."""
-        for file in self._run.glob("*.pid"):
+        for file in self._run.glob(f"{self._identity}.*.pid"):
             with suppress(psutil.Error, ValueError):
                 pid, started_at = file.read_text().split()
                 process = psutil.Process(int(pid))
@@ -85,7 +93,7 @@ class DataDir:
                     while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
                         time.sleep(0.02)
             file.unlink()
-        if (link := self._run / "sockets").is_symlink():
+        if (link := self._run / f"{self._identity}.sockets").is_symlink():
             if link.readlink().name.startswith(_SOCKETS_PREFIX):
                 shutil.rmtree(link.readlink(), ignore_errors=True)
             link.unlink()

@@ -63,7 +63,7 @@ async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dic
             asked_at = time.monotonic()
             with suppress(TransientError):
                 sources = await reads.status(db, generation, list(config.sources))
-                if not (pending := sum(source["pending"] for source in sources.values())):
+                if not (pending := sum(source["pending"] - source["retrying"] for source in sources.values())):
                     return sources
                 total = max(total, pending)
                 bar.update(task, total=total, completed=total - pending)

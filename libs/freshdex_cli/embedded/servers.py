@@ -71,6 +71,7 @@ def _milvus_lite(directory: DataDir) -> tuple[Program, str]:
             "MILVUS_LITE_MEMTABLE_MEMORY_LIMIT_BYTES": "2000000",  # each search reads all of the memtable
             "PYTHON_DOTENV_DISABLED": "1",
         },
+        before_start=partial(path.parent.mkdir, mode=0o700, exist_ok=True),  # a cleaner of /tmp may have taken it
         stop_signal=signal.SIGINT,  # the only one on which it closes its files
     )
     return program, f"{path}:1"

@@ -31,6 +31,8 @@ class Sweeper:
     async def start(self) -> None:
         runtime = self._runtime
         await patiently(lambda: sweeps.request(runtime.db, list(runtime.sources)))  # for what changed meanwhile
+        for name in runtime.sources:  # a new configuration or version may take what the last one refused
+            await patiently(partial(runtime.retry_failures, name))
         runtime.supervisor.every(0.25, "sweep-schedule", self._start_due)
         runtime.supervisor.spawn("sweep-requests", partial(runtime.bus.answer, "reconciler.sweep", self._on_request))
 

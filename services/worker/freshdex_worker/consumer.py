@@ -22,6 +22,7 @@ log = structlog.get_logger()
 
 LEASE_SECONDS = 10.0
 
+_LARGE = 100_000
 _LIVE_SLOTS = 16
 _BULK_SLOTS = 4
 _LONGEST_TIMER = 2.0
@@ -87,6 +88,11 @@ class LaneConsumer:
         await asyncio.sleep(min(waiting.values()))
         self._timers.difference_update(waiting)
         await self._runtime.bus.enqueue(self._queue.stage, self._queue.source, waiting)
+
+
+def lane_for_size(lane: Lane, size: int) -> Lane:
+    """A large document would keep the thread that is reserved for live edits busy."""
+    return lane if size < _LARGE else Lane.BULK
 
 
 def log_not_indexed(source: str, doc_id: str, reason: str) -> None:

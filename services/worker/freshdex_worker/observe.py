@@ -10,7 +10,7 @@ import orjson
 from freshdex.actors import Pool
 from freshdex.content.parse import parse
 from freshdex.domain import Lane, Stage, digest
-from freshdex.errors import RefusedError, SourceUnavailableError, TransientError, UnreadableError
+from freshdex.errors import RefusedError, SourceUnavailableError, TransientError, UnreadableError, refusing_on_error
 from freshdex.registry import observations, sweeps
 from freshdex.registry.leases import Lease
 from freshdex.registry.observations import Claim, Content, Present, Withdrawn
@@ -18,12 +18,17 @@ from freshdex.runtime.context import Runtime
 from freshdex.sources import Document
 from freshdex.telemetry import metrics
 from freshdex.telemetry.traces import tracer
-from freshdex_worker.consumer import log_not_indexed, retry_later
+from freshdex_worker.consumer import lane_for_size, log_not_indexed, retry_later
 
+_MAX_DEPTH = 32
 _GATHER = 0.05
 """Seconds for which a bulk batch's first result waits for the rest, to be stored with them."""
 _SMALL = 20_000
 """Bytes that are parsed in less time than handing them to a thread would take."""
+
+
+class _UnexpectedAbsenceError(UnreadableError):
+    """No event spoke of a delete, and an unmounted volume looks the same."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,9 +68,12 @@ class Observer:
                 document = await self._source.fetch(claim.doc_id)
                 if document is None:
                     await self._source.check()
+                    if claim.on_spec and claim.fingerprint is not None:
+                        raise _UnexpectedAbsenceError("it was not found, and the next sweep decides whether it is gone")
                     return Withdrawn(claim, "absent")
             read = partial(_read, claim, document)
-            return read() if len(document.content) < _SMALL else await self._parsers.compute(lane, read)
+            size = len(document.content)
+            return read() if size < _SMALL else await self._parsers.compute(lane_for_size(lane, size), read)
         except RefusedError as error:
             log_not_indexed(self._name, claim.doc_id, str(error))
             return Withdrawn(claim, "refused", document.version if document else error.version, str(error))
@@ -98,6 +106,10 @@ class Observer:
 
     async def _record_failure(self, lease: Lease, claim: Claim, error: Exception) -> None:
         db = self._runtime.db
+        if isinstance(error, _UnexpectedAbsenceError):
+            await observations.record_unreadable(db, lease, claim, str(error), withhold=True)
+            await sweeps.request(db, [self._name])
+            return
         if isinstance(error, UnreadableError):
             if claim.reason != str(error):
                 log_not_indexed(self._name, claim.doc_id, str(error))
@@ -115,8 +127,11 @@ def _read(claim: Claim, document: Document) -> Present:
     fingerprint = digest(document.content, shown)
     content = None
     if fingerprint != claim.fingerprint:
-        parsed = parse(document.content, document.media_type)
+        with refusing_on_error("parsed"):
+            parsed = parse(document.content, document.media_type)
         metadata = parsed.metadata | document.metadata
+        if _is_deeper_than(metadata, _MAX_DEPTH):
+            raise RefusedError(f"its metadata is nested more than {_MAX_DEPTH} levels deep")
         title = document.title or metadata.get("title")
         title = " ".join(title.replace("\0", "").split()) if isinstance(title, str) else None
         content = Content(parsed.media_type, title, metadata, parsed.body)
@@ -129,6 +144,13 @@ def _read(claim: Claim, document: Document) -> Present:
         modified_at=document.modified_at,
         content=content,
     )
+
+
+def _is_deeper_than(value: object, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper_than(item, levels - 1) for item in items)
 
 
 def _label(outcome: _Outcome) -> str:

@@ -6,6 +6,7 @@ from freshdex.content.chunk import CountTokens, chunk
 from freshdex.content.parse import NO_TEXT
 from freshdex.content.terms import term_weights
 from freshdex.domain import Generation, digest, random_id
+from freshdex.errors import RefusedError, refusing_on_error
 from freshdex.index import filters
 from freshdex.registry.publications import KeptRow, NewRow, Observed, Plan
 from freshdex.registry.vectors import vector_key
@@ -14,12 +15,13 @@ _LONGEST_TITLE = 300
 
 
 def make_plan(observed: Observed, generation: Generation, count_tokens: CountTokens, room: int) -> Plan:
-    plan = Plan(observed)
-    chunks = chunk(observed.body, observed.media_type, count_tokens, room)
+    with refusing_on_error("cut into chunks"):
+        chunks = chunk(observed.body, observed.media_type, count_tokens, room)
     if not chunks:
-        plan.refusal = NO_TEXT
-    elif len(filters.facets(observed.metadata)) > filters.MAX_TOKENS:
-        plan.refusal, chunks = f"its metadata holds more than {filters.MAX_TOKENS:,} values", []
+        raise RefusedError(NO_TEXT)
+    if len(filters.facets(observed.metadata)) > filters.MAX_TOKENS:
+        raise RefusedError(f"its metadata holds more than {filters.MAX_TOKENS:,} values")
+    plan = Plan(observed)
     first_heading = next((piece.headings[0] for piece in chunks if piece.headings), None)
     plan.title = observed.title or first_heading or observed.doc_id.rpartition("/")[2]
 
@@ -50,3 +52,7 @@ def make_plan(observed: Observed, generation: Generation, count_tokens: CountTok
             )
     plan.dropped = [row_id for ids in live.values() for row_id in ids]
     return plan
+
+
+def refusal(observed: Observed, reason: str) -> Plan:
+    return Plan(observed, dropped=[row_id for row_id, _ in observed.live], refusal=reason.replace("\0", ""))

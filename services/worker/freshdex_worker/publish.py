@@ -1,13 +1,15 @@
 """The second stage: chunk, embed what is new, write to Milvus, and flip."""
 
-from collections import Counter
+import asyncio
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from freshdex.actors import Pool
 from freshdex.content.chunk import CountTokens
-from freshdex.domain import IndexRow
+from freshdex.domain import IndexRow, Lane, backoff
+from freshdex.errors import RefusedError
 from freshdex.index.milvus import Index
 from freshdex.index.writer import IndexWriter
 from freshdex.registry import leases, publications
@@ -16,12 +18,14 @@ from freshdex.registry.publications import Claim, NewRow, Observed, Plan
 from freshdex.runtime.context import Runtime
 from freshdex.telemetry import metrics
 from freshdex.telemetry.traces import tracer
-from freshdex_worker.consumer import log_not_indexed, retry_later
-from freshdex_worker.plan import make_plan
+from freshdex_worker.consumer import lane_for_size, log_not_indexed, retry_later
+from freshdex_worker.plan import make_plan, refusal
 from freshdex_worker.vector_cache import VectorCache
 
 _BYTES_AT_ONCE = 1_000_000
 _ROWS_AT_ONCE = 128
+_LIVE_ROWS = 16
+_MAX_YIELDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,23 +67,32 @@ class _Batch:
         self._attempts = {claim.key: claim.attempts for claim in claims}
         self._plans: dict[int, Plan] = {}
         """Those that are still to be flipped."""
-        self._written = Counter[int]()
+        self._written = defaultdict[int, list[int]](list)
 
     async def run(self) -> None:
         for observed in await publications.load(self._db, self._lease, list(self._attempts)):
             await self._plan(observed)
-        rows = [row for plan in self._plans.values() for row in plan.new]
+        rows = deque(row for plan in self._plans.values() for row in plan.new)
+        lane, size, idle_rounds = self._lane, _ROWS_AT_ONCE if self._lane is Lane.BULK else _LIVE_ROWS, 0
         try:
             await self._flip_finished()
-            for start in range(0, len(rows), _ROWS_AT_ONCE):
-                if start:  # a document that was deleted or taken over costs nothing more
-                    held = await leases.still_held(self._db, self._lease)
-                    self._plans = {key: plan for key, plan in self._plans.items() if key in held}
-                await self._write([row for row in rows[start : start + _ROWS_AT_ONCE] if row.document in self._plans])
+            while self._plans:
+                taken = [row for _ in range(min(size, len(rows))) if self._needs(row := rows.popleft())]
+                waiting = await self._write(lane, taken)
+                rows.extend(waiting)
                 await self._flip_finished()
+                if self._plans:
+                    idle_rounds = idle_rounds + 1 if waiting and len(waiting) == len(taken) else 0
+                    await asyncio.sleep(backoff(idle_rounds, first=0.003, ceiling=0.5) if idle_rounds else 0)
+                    await self._drop_superseded()
+                # The rest of a large edit goes after other edits, and still before bulk.
+                lane, size = max(lane, Lane.REMOVAL), _ROWS_AT_ONCE
         except Exception as error:  # noqa: BLE001 - the old versions stay, and the work is tried again
             for plan in list(self._plans.values()):
                 await self._fail(plan.observed, error)
+
+    def _needs(self, row: NewRow) -> bool:
+        return (plan := self._plans.get(row.document)) is not None and not plan.refusal
 
     async def _plan(self, observed: Observed) -> None:
         publisher = self._publisher
@@ -87,53 +100,69 @@ class _Batch:
             make_plan, observed, publisher.runtime.generation, publisher.count_tokens, publisher.tokens_per_chunk
         )
         try:
-            self._plans[observed.key] = await publisher.chunkers.compute(self._lane, plan)
+            lane = lane_for_size(self._lane, len(observed.body))
+            self._plans[observed.key] = await publisher.chunkers.compute(lane, plan)
         except Exception as error:  # noqa: BLE001 - one bad document never stops the others
             await self._fail(observed, error)
 
-    async def _write(self, rows: list[NewRow]) -> None:
+    async def _drop_superseded(self) -> None:
+        """Its vectors are cached, so little is lost. A document edited without pause is still finished."""
+        wanted = await leases.still_held(self._db, self._lease)
+        for key, plan in list(self._plans.items()):
+            if key not in wanted or (wanted[key] > plan.observed.revision and self._attempts[key] < _MAX_YIELDS):
+                del self._plans[key]
+                await leases.defer(self._db, self._lease, key, None, 0)
+                await self._discard(plan)
+
+    async def _write(self, lane: Lane, rows: list[NewRow]) -> list[NewRow]:
+        """Returns the rows whose vectors are not to be had yet."""
         if not rows:
-            return
-        outcomes = await self._publisher.vectors.get(self._lane, {row.vector: row.words for row in rows})
-        entities = []
+            return []
+        outcomes = await self._publisher.vectors.get(lane, {row.vector: row.words for row in rows})
         for row in rows:
-            if plan := self._plans.get(row.document):
-                vector = outcomes[row.vector]
-                if isinstance(vector, Exception):
-                    await self._fail(plan.observed, vector)
-                else:
-                    entities.append((row, self._entity(plan.observed, row, vector)))
-        if not (entities := [(row, entity) for row, entity in entities if row.document in self._plans]):
-            return
-        with tracer.start_as_current_span("write", attributes={"rows": len(entities)}):
-            await publications.stage(
-                self._db, self._lease, self._publisher.runtime.generation, [row for row, _ in entities]
-            )
-            await self._publisher.writer.write(self._lane, [entity for _, entity in entities])
-        self._written.update(row.document for row, _ in entities)
+            if isinstance(error := outcomes.get(row.vector), Exception) and self._needs(row):
+                await self._fail(self._plans[row.document].observed, error)
+        rows = list(filter(self._needs, rows))
+        if ready := [(row, vector) for row in rows if isinstance(vector := outcomes.get(row.vector), bytes)]:
+            with tracer.start_as_current_span("write", attributes={"rows": len(ready)}):
+                generation = self._publisher.runtime.generation
+                await publications.stage(self._db, self._lease, generation, [row for row, _ in ready])
+                await self._publisher.writer.write(lane, [self._entity(row, vector) for row, vector in ready])
+            for row, _ in ready:
+                self._written[row.document].append(row.id)
+        return [row for row in rows if row.vector not in outcomes]
 
     async def _flip_finished(self) -> None:
-        if not (finished := [plan for key, plan in self._plans.items() if self._written[key] == len(plan.new)]):
+        if not (finished := [plan for key, plan in self._plans.items() if len(self._written[key]) >= len(plan.new)]):
             return
         with tracer.start_as_current_span("flip", attributes={"documents": len(finished)}):
             flipped = await publications.flip(self._db, self._lease, finished)
         for plan in finished:
-            key = plan.observed.key
-            del self._plans[key]
-            self._count("published" if key in flipped else "superseded")
-            if plan.refusal:
+            del self._plans[plan.observed.key]
+            if plan.observed.key not in flipped:
+                await self._discard(plan)
+            elif plan.refusal:
+                self._count("refused")
                 log_not_indexed(self._lease.queue.source, plan.observed.doc_id, plan.refusal)
-            if plan.new and key not in flipped:
-                # The collector may have deleted these from Milvus before they were written.
-                await self._publisher.index.delete([row.id for row in plan.new])
+            else:
+                self._count("published")
+
+    async def _discard(self, plan: Plan) -> None:
+        """The collector may have deleted these rows from Milvus before they were written."""
+        self._count("superseded")
+        if written := self._written[plan.observed.key]:
+            await self._publisher.index.delete(written)
 
     async def _fail(self, observed: Observed, error: Exception) -> None:
+        if isinstance(error, RefusedError):
+            self._plans[observed.key] = refusal(observed, str(error))
+            return
         self._plans.pop(observed.key, None)
         self._count("failed")
         await retry_later(self._db, self._lease, observed.key, observed.doc_id, self._attempts[observed.key], error)
 
-    def _entity(self, observed: Observed, row: NewRow, vector: bytes) -> IndexRow:
-        source = self._lease.queue.source
+    def _entity(self, row: NewRow, vector: bytes) -> IndexRow:
+        source, observed = self._lease.queue.source, self._plans[row.document].observed
         return IndexRow(
             row.id, source, observed.doc_id, observed.readers, observed.metadata, row.words, row.terms, vector
         )

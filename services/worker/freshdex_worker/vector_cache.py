@@ -1,15 +1,14 @@
 """Vectors for text, from the cache where it has them and from the embedder where not."""
 
 import asyncio
-import itertools
 import time
 from collections.abc import Mapping
 from functools import partial
 
 from freshdex.actors import Pool
-from freshdex.domain import Lane, backoff
+from freshdex.domain import Lane
 from freshdex.embedders import Embedder, InputRejectedError
-from freshdex.errors import TransientError
+from freshdex.errors import RefusedError, TransientError
 from freshdex.registry import vectors
 from freshdex.runtime.context import Runtime
 from freshdex.telemetry import metrics
@@ -17,6 +16,7 @@ from freshdex.telemetry.traces import tracer
 
 Outcomes = dict[bytes, bytes | Exception]
 
+_HARMLESS = "hello"
 _CLAIM_SECONDS = 4.0
 _PAUSE_AFTER_FAILURE = 0.2
 
@@ -31,19 +31,14 @@ class VectorCache:
         runtime.supervisor.every(_CLAIM_SECONDS / 4, "embedding-claims", self._renew_claims)
 
     async def get(self, lane: Lane, texts: Mapping[bytes, str]) -> Outcomes:
-        """For each key, its vector or the reason that there is none."""
+        """For each key, its vector or the reason that there is none. Left out: what another job is embedding."""
         db = self._runtime.db
-        outcomes: Outcomes = {}
-        for round_number in itertools.count():
-            outcomes |= (cached := await vectors.cached(db, texts.keys() - outcomes.keys()))
-            metrics.embeddings.add(len(cached), {"outcome": "saved"})
-            if len(outcomes) < len(texts):
-                if claimed := await vectors.claim(db, texts.keys() - outcomes.keys(), _CLAIM_SECONDS):
-                    outcomes |= await self._embed_claimed(lane, {key: texts[key] for key in claimed})
-                else:  # another job, here or in another worker, is embedding the rest
-                    await asyncio.sleep(backoff(round_number, first=0.005, ceiling=0.25))
-            if len(outcomes) == len(texts):
-                break
+        outcomes: Outcomes = {**await vectors.cached(db, texts.keys())}
+        metrics.embeddings.add(len(outcomes), {"outcome": "saved"})
+        if (missing := texts.keys() - outcomes.keys()) and (
+            claimed := await vectors.claim(db, missing, _CLAIM_SECONDS)
+        ):
+            outcomes |= await self._embed_claimed(lane, {key: texts[key] for key in claimed})
         return outcomes
 
     async def _embed_claimed(self, lane: Lane, texts: dict[bytes, str]) -> Outcomes:
@@ -70,11 +65,21 @@ class VectorCache:
             embedded = await self._pool.ask(lane, partial(self._call, texts))
             await vectors.store(self._runtime.db, self._runtime.generation, embedded)
         except Exception as error:  # noqa: BLE001 - reported for each text, so that the others go on
-            if len(batch) == 1 or not isinstance(error, InputRejectedError):
+            if not isinstance(error, InputRejectedError):
                 return dict.fromkeys(texts, error)
+            if len(batch) == 1:
+                return dict.fromkeys(texts, await self._blame(lane, error))
             half = len(batch) // 2
             return await self._embed(lane, batch[:half]) | await self._embed(lane, batch[half:])
         return dict(embedded)
+
+    async def _blame(self, lane: Lane, error: InputRejectedError) -> Exception:
+        """A wrong model name is rejected in the same way, and must not withdraw any document."""
+        try:
+            await self._pool.ask(lane, partial(self._call, {b"": _HARMLESS}))
+        except TransientError:
+            return error
+        return RefusedError(f"one of its chunks cannot be embedded: {error}")
 
     async def _call(self, texts: dict[bytes, str]) -> dict[bytes, bytes]:
         while (pause := self._paused_until - time.monotonic()) > 0:

@@ -47,6 +47,8 @@ CREATE TABLE documents (
     attempts integer NOT NULL DEFAULT 0,
     reason text,
     hinted_at timestamptz NOT NULL DEFAULT now(),
+    -- True while only searches have asked for a check, so that nothing points to a delete.
+    on_spec boolean NOT NULL,
     streak integer NOT NULL DEFAULT 0,
     checked_at timestamptz,
 

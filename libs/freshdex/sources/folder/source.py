@@ -102,11 +102,11 @@ class FolderSource(Source[FolderSettings]):
 
 def _version(status: os.stat_result) -> str:
     # The change time cannot be set, so it also reveals an edit that keeps its size and its date.
-    return f"{status.st_ctime_ns:x}-{status.st_mtime_ns:x}-{status.st_size:x}"
+    return f"{status.st_ctime_ns:x}-{status.st_mtime_ns:x}-{status.st_size:x}-{status.st_ino:x}"
 
 
 def _changed(now: File | None, before: File) -> bool:
-    return now is None or now.status.st_ino != before.status.st_ino or _version(now.status) != _version(before.status)
+    return now is None or _version(now.status) != _version(before.status)
 
 
 def _read_unchanged(tree: Tree, file: File) -> bytes | None:

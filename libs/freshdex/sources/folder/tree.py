@@ -45,6 +45,7 @@ class Tree:
     def __init__(self, settings: FolderSettings) -> None:
         self.root = os.path.realpath(settings.path)
         self.unreadable: list[OSError] = []
+        self.folder_links: set[str] = set()
         self._include = _compile(settings.include) if settings.include else None
         self._exclude = _compile(settings.exclude) if settings.exclude else None
         self._ignore_files: dict[str, tuple[_IgnoreFile, ...]] = {}
@@ -66,6 +67,8 @@ class Tree:
                         path = f"{folder}/{entry.name}" if folder else entry.name
                         if entry.is_dir(follow_symlinks=False):
                             folders.append(path)
+                        elif entry.is_symlink() and os.path.isdir(entry):
+                            self.folder_links.add(self.absolute(path))
                         elif file := self.find(path):
                             yield file
             except OSError as error:

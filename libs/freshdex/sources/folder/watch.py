@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import aclosing, suppress
+from functools import cache
 
 import structlog
 from watchfiles import Change, awatch
@@ -64,7 +65,7 @@ async def _watch_until_replaced(settings: FolderSettings, polling: bool | None) 
         await asyncio.to_thread(translator.learn_links)
         yield Changes(gap=True)
         async for events in batches:
-            if _identity(settings) != watched or (Change.deleted, translator.root) in events:
+            if _identity(settings) != watched or translator.needs_new_watch(events):
                 return
             if (events or translator.new_folders) and (
                 changes := await asyncio.to_thread(translator.translate, events)
@@ -85,10 +86,19 @@ class _Translator:
         self.new_folders: dict[str, tuple[float, set[tuple[str, int]]]] = {}
         """Files can arrive in a new folder before it is watched, so it is listed a second time."""
         self._settings = settings
+        self._folder_links: set[str] = set()
         self._links_to: defaultdict[str, set[str]] = defaultdict(set)
 
     def learn_links(self) -> None:
-        self._note_links(Tree(self._settings).walk())
+        tree = Tree(self._settings)
+        self._note_links(tree.walk())
+        self._folder_links = tree.folder_links
+
+    def needs_new_watch(self, events: set[tuple[Change, str]]) -> bool:
+        """A link to a folder shares that folder's watch, and ends it when it is removed."""
+        return any(
+            path in self._folder_links or (change is Change.deleted and path == self.root) for change, path in events
+        )
 
     def translate(self, events: set[tuple[Change, str]]) -> Changes | None:
         tree = Tree(self._settings)
@@ -96,8 +106,15 @@ class _Translator:
         missing: set[str] = set()
         prefixes: set[str] = set()
         gap = False
-        for change, absolute in events:
+        real_folder = cache(os.path.realpath)
+        for change, reported in events:
+            # Where a link leads to a folder, its events may come under either name.
+            absolute = os.path.join(real_folder(os.path.dirname(reported)), os.path.basename(reported))
+            if not absolute.startswith(self.root + "/"):
+                continue
             path = absolute[len(self.root) + 1 :]
+            if change is Change.added and os.path.islink(absolute) and os.path.isdir(absolute):
+                self._folder_links.add(absolute)
             try:
                 gap |= os.path.basename(path) == ".gitignore" and tree.enters(os.path.dirname(path))
                 for affected in (path, *self._links_to.get(path, ())):
@@ -105,7 +122,7 @@ class _Translator:
                         found[affected] = file
                     elif tree.admits(affected):
                         missing.add(affected)
-                if path and change is not Change.modified and path not in found and tree.enters(path):
+                if change is not Change.modified and path not in found and tree.enters(path):
                     prefixes.add(path + "/")  # a folder that moves raises one event, and none for its files
                     if os.path.isdir(absolute):
                         below = list(tree.walk(path))
