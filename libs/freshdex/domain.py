@@ -34,6 +34,27 @@ class Stage(enum.StrEnum):
         return tuple(lane for lane in Lane if self is Stage.OBSERVE or lane is not Lane.REMOVAL)
 
 
+class Trigger(enum.StrEnum):
+    """Why a document is hinted."""
+
+    WATCH = "watch"
+    WEBHOOK = "webhook"
+    FEED = "feed"
+    API = "api"
+    PROMOTION = "promotion"
+    """A change that went to bulk turned out to be a lone edit."""
+    RECHECK = "recheck"
+    SWEEP = "sweep"
+    RETRY = "retry"
+    MAX_AGE = "max_age"
+    STALE_READ = "stale_read"
+
+
+class Listed(NamedTuple):
+    id: str
+    version: str
+
+
 class Queue(NamedTuple):
     """Work waits per source, so that no source holds up another."""
 

@@ -36,6 +36,23 @@ class RefusedError(FreshdexError):
         self.version = version
 
 
+def refuse_oversize(size: int, max_size: int, version: str) -> None:
+    if size > max_size:
+        raise RefusedError(f"its {size:,} bytes are over max_size ({max_size:,})", version=version)
+
+
+class CursorExpiredError(FreshdexError):
+    """A feed can no longer go on from its cursor. It starts afresh, and a sweep closes the gap."""
+
+
+class UnauthenticatedError(FreshdexError):
+    """An event does not prove who sent it. It gets 401 and changes nothing."""
+
+
+class MalformedEventError(FreshdexError):
+    """An authentic event cannot be understood. It gets 400 and changes nothing."""
+
+
 def describe(error: BaseException) -> str:
     """One line for a log, a status page or a terminal."""
     while isinstance(error, BaseExceptionGroup):

@@ -4,10 +4,12 @@ import difflib
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
+from pathspec import GitIgnoreSpec
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -74,6 +76,17 @@ def _anchored(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.abspath(Path((info.context or {}).get("base", "."), os.path.expanduser(path))))
 
 
+@lru_cache(maxsize=1024)
+def compile_patterns(*patterns: str) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(patterns)
+
+
+def _pattern(pattern: str) -> str:
+    pattern = "/" + pattern[2:] if pattern.startswith("./") else pattern
+    compile_patterns(pattern)
+    return pattern
+
+
 def _http_url(url: str) -> str:
     parts = urlsplit(url := url.strip())
     if parts.scheme not in ("http", "https") or not parts.hostname:
@@ -85,6 +98,8 @@ Seconds = Annotated[float, _amount(_SECONDS, '"500ms", "30s", "5m", "24h" or "7d
 Interval = Annotated[Seconds, Field(gt=0)]
 Size = Annotated[int, _amount(_BYTES, '"500kB" or "20MB"'), Field(gt=0)]
 LocalPath = Annotated[Path, AfterValidator(_anchored)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
+"""Written like a line of .gitignore."""
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 Secret = Annotated[str, AfterValidator(str.strip)]
 Principal = Annotated[str, Field(min_length=1, max_length=512, pattern=r"^[^\x00]*$")]

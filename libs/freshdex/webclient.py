@@ -15,6 +15,16 @@ def open_session(*, timeout: float, bearer: str | None = None) -> aiohttp.Client
     )
 
 
+async def read_up_to(response: aiohttp.ClientResponse, limit: int) -> bytes | None:
+    """The body, or None as soon as it is over the limit."""
+    body = bytearray()
+    async for part in response.content.iter_any():
+        body += part
+        if len(body) > limit:
+            return None
+    return bytes(body)
+
+
 def retry_after(response: aiohttp.ClientResponse) -> float:
     """The seconds that a server asks its client to wait, or 0."""
     value = response.headers.get("Retry-After", "")

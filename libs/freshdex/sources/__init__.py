@@ -4,10 +4,25 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
+from freshdex.domain import Listed
 from freshdex.settings import unknown
-from freshdex.sources.base import Changes, Document, Listed, Source, SourceSettings, Watchable
+from freshdex.sources.base import Document, Source, SourceSettings
+from freshdex.sources.triggers import Changes, Event, Feed, FeedPage, Pushable, Receipt, Watchable
 
-__all__ = ["Changes", "Document", "Listed", "Source", "SourceSettings", "Watchable", "source_class"]
+__all__ = [
+    "Changes",
+    "Document",
+    "Event",
+    "Feed",
+    "FeedPage",
+    "Listed",
+    "Pushable",
+    "Receipt",
+    "Source",
+    "SourceSettings",
+    "Watchable",
+    "source_class",
+]
 
 
 @cache
@@ -15,5 +30,9 @@ def source_class(kind: str) -> type[Source[Any]]:
     kinds = entry_points(group="freshdex.sources")
     if kind not in kinds.names:
         raise ValueError(unknown("kind", kind, kinds.names))
-    loaded: type[Source[Any]] = kinds[kind].load()
+    try:
+        loaded: type[Source[Any]] = kinds[kind].load()
+    except ModuleNotFoundError as error:
+        extras = "".join(f"; install freshdex with its `{extra}` extra" for extra in kinds[kind].extras)
+        raise ValueError(f"the kind {kind!r} needs the module {error.name}{extras}") from error
     return loaded

@@ -1,15 +1,17 @@
 """The protocol that a source implements."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import ClassVar, Generic, Literal, NamedTuple, Protocol, TypeVar, runtime_checkable
+from typing import ClassVar, Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from freshdex.domain import Lane, Metadata
-from freshdex.settings import Interval, Principal, Section, Size
+from freshdex.domain import Lane, Listed, Metadata
+from freshdex.settings import Interval, Pattern, Principal, Seconds, Section, Size, compile_patterns
+from freshdex.sources.triggers import Feed
 
 Tier = Literal["critical", "operational", "reference"]
 
@@ -21,28 +23,30 @@ class SourceSettings(Section):
 
     kind: str
     tier: Tier = "operational"
+    tiers: dict[Pattern, Tier] = {}
     readers: list[Principal] | None = None
     sweep_interval: Interval | None = None
     max_size: Size = 20_000_000
-    concurrency: int = Field(default=8, ge=1, le=256)
+    concurrency: int | None = Field(default=8, ge=1, le=256)
+    requests_per_second: float | None = Field(default=None, ge=0.001)
+    read_lag: Seconds | None = None
+    """How long reads may trail events. None: not known, so a webhook that finds no change is looked into again."""
 
-    @property
-    def budget(self) -> float:
+    def tier_of(self, doc_id: str) -> Tier:
+        index = compile_patterns(*self.tiers).check_file(doc_id).index if self.tiers else None
+        return self.tier if index is None else list(self.tiers.values())[index]
+
+    def budget(self, doc_id: str) -> float:
         """The age in seconds past which a result is stale."""
-        return _BUDGETS[self.tier]
+        return _BUDGETS[self.tier_of(doc_id)]
 
-    @property
-    def lane(self) -> Lane:
-        return Lane.URGENT if self.tier == "critical" else Lane.NORMAL
+    def lane(self, doc_id: str) -> Lane:
+        """Where a live edit goes."""
+        return Lane.URGENT if self.tier_of(doc_id) == "critical" else Lane.NORMAL
 
     @property
     def seconds_between_sweeps(self) -> float:
-        return self.sweep_interval or self.budget / 3
-
-
-class Listed(NamedTuple):
-    id: str
-    version: str
+        return self.sweep_interval or min(_BUDGETS[tier] for tier in (self.tier, *self.tiers.values())) / 3
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -59,28 +63,20 @@ class Document:
     """None: the source's readers. Empty: nobody."""
 
 
-@dataclass(frozen=True, slots=True)
-class Changes:
-    """What may have changed. A worker asks the source what is true."""
-
-    touched: Sequence[str] = ()
-    """Oldest change first."""
-    missing: Sequence[str] = ()
-    prefixes: Sequence[str] = ()
-    """Every known id that starts with one of these may be gone."""
-    gap: bool = False
-    """Changes before this one may have been missed, so a sweep is needed."""
-
-
 SettingsT = TypeVar("SettingsT", bound=SourceSettings)
 
 
 class Source(ABC, Generic[SettingsT]):
+    """When it is throttled, a source raises `TransientError` with `retry_after`, which pauses every worker."""
+
     settings_class: ClassVar[type[SourceSettings]]
 
     def __init__(self, settings: SettingsT) -> None:
         """Does no I/O: every service creates its sources, whether or not it can reach them."""
         self.settings = settings
+        self.feed: Feed | None = None
+        self.pause: Callable[[float], Awaitable[None]] = asyncio.sleep
+        """Waits, and has every worker wait. For a listing that is throttled, and would lose its place by raising."""
 
     @property
     @abstractmethod
@@ -104,10 +100,3 @@ class Source(ABC, Generic[SettingsT]):
 
     async def close(self) -> None:
         """Releases connections."""
-
-
-@runtime_checkable
-class Watchable(Protocol):
-    def watch(self) -> AsyncGenerator[Changes]:
-        """Yields once as soon as the watch is in place, and then for each change. Silence proves nothing."""
-        ...

@@ -43,7 +43,7 @@ class Intake:
     def __init__(self, runtime: Runtime, source: str) -> None:
         self._runtime = runtime
         self._source = source
-        self._lane = runtime.config.sources[source].lane
+        self._lane = runtime.config.sources[source].lane("")
         self._gate = BurstGate()
         self._tail = deque[str](maxlen=_TAIL)
         self._bursting = asyncio.Event()

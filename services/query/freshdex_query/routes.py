@@ -102,7 +102,9 @@ class Api:
             "title": document.title,
             "url": document.url,
             "metadata": document.metadata or {},
-            "freshness": freshness_block(document, self.runtime.config.sources[document.source].budget),
+            "freshness": freshness_block(
+                document, self.runtime.config.sources[document.source].budget(document.doc_id)
+            ),
         }
 
     def _result(self, result: Result) -> dict[str, Any]:

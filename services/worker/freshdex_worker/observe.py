@@ -45,7 +45,7 @@ class Observer:
         self._runtime = runtime
         self._name = name
         self._source = runtime.sources[name]
-        self._fetchers = Pool(runtime.supervisor, f"fetch-{name}", runtime.config.sources[name].concurrency)
+        self._fetchers = Pool(runtime.supervisor, f"fetch-{name}", runtime.config.sources[name].concurrency or 8)
         self._parsers = parsers
 
     async def observe(self, lease: Lease) -> None:

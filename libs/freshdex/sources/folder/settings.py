@@ -1,21 +1,11 @@
 """The keys of a folder source."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator
+from pydantic import Field
 
-from freshdex.settings import LocalPath
+from freshdex.settings import LocalPath, Pattern, Seconds
 from freshdex.sources.base import SourceSettings
-
-
-def _pattern(pattern: str) -> str:
-    pattern = "/" + pattern[2:] if pattern.startswith("./") else pattern
-    GitIgnoreSpec.from_lines([pattern])
-    return pattern
-
-
-Pattern = Annotated[str, AfterValidator(_pattern)]
 
 
 class FolderSettings(SourceSettings):
@@ -24,6 +14,8 @@ class FolderSettings(SourceSettings):
     watch: bool = True
     include: tuple[Pattern, ...] = ()
     exclude: tuple[Pattern, ...] = ()
+    concurrency: int | None = Field(default=None, ge=1, le=256)
+    read_lag: Seconds | None = 0.0
 
     @property
     def seconds_between_sweeps(self) -> float:

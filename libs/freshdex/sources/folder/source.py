@@ -10,12 +10,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from freshdex.content.parse import PLAIN, media_type_of
-from freshdex.errors import RefusedError, SourceUnavailableError, TransientError, UnreadableError
-from freshdex.sources.base import Changes, Document, Listed, Source
+from freshdex.domain import Listed
+from freshdex.errors import SourceUnavailableError, TransientError, UnreadableError, refuse_oversize
+from freshdex.sources.base import Document, Source
 from freshdex.sources.folder.names import to_id, to_paths
 from freshdex.sources.folder.settings import FolderSettings
 from freshdex.sources.folder.tree import NOT_THERE, File, Tree
 from freshdex.sources.folder.watch import watch_folder
+from freshdex.sources.triggers import Changes
 
 _PAGE = 2000
 _LOOKS = 4
@@ -84,10 +86,7 @@ class FolderSource(Source[FolderSettings]):
         if unsettled and patient:
             return unsettled
         version = _version(file.status) + ("-unsettled" if unsettled else "")
-        if file.status.st_size > self.settings.max_size:
-            raise RefusedError(
-                f"its {file.status.st_size:,} bytes are over max_size ({self.settings.max_size:,})", version=version
-            )
+        refuse_oversize(file.status.st_size, self.settings.max_size, version)
         content = _read_unchanged(tree, file)
         if content is None or (not unsettled and _changed(Tree(self.settings).find(file.path), file)):
             return _CLOCK_TICK

@@ -14,6 +14,7 @@ from pathspec import GitIgnoreSpec
 from freshdex.content.decode import decode
 from freshdex.content.parse import media_type_of
 from freshdex.errors import RefusedError
+from freshdex.settings import compile_patterns
 from freshdex.sources.folder.settings import FolderSettings
 
 NOT_THERE = (FileNotFoundError, NotADirectoryError)
@@ -46,8 +47,8 @@ class Tree:
         self.root = os.path.realpath(settings.path)
         self.unreadable: list[OSError] = []
         self.folder_links: set[str] = set()
-        self._include = _compile(settings.include) if settings.include else None
-        self._exclude = _compile(settings.exclude) if settings.exclude else None
+        self._include = compile_patterns(*settings.include) if settings.include else None
+        self._exclude = compile_patterns(*settings.exclude) if settings.exclude else None
         self._ignore_files: dict[str, tuple[_IgnoreFile, ...]] = {}
         self._entered = {"": True}
 
@@ -155,8 +156,3 @@ def _parse_ignore_file(content: bytes, path: str) -> GitIgnoreSpec:
             GitIgnoreSpec.from_lines([line])
             usable.append(line)
     return GitIgnoreSpec.from_lines(usable)
-
-
-@lru_cache(maxsize=1024)
-def _compile(patterns: tuple[str, ...]) -> GitIgnoreSpec:
-    return GitIgnoreSpec.from_lines(patterns)

@@ -12,10 +12,10 @@ import structlog
 from watchfiles import Change, awatch
 
 from freshdex.errors import describe
-from freshdex.sources.base import Changes
 from freshdex.sources.folder.names import to_id
 from freshdex.sources.folder.settings import FolderSettings
 from freshdex.sources.folder.tree import File, Tree
+from freshdex.sources.triggers import Changes
 
 log = structlog.get_logger()
 

@@ -1,0 +1,31 @@
+"""The keys of an http source."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+from standardwebhooks.webhooks import Webhook
+
+from freshdex.settings import HttpUrl, Interval, Seconds, Secret
+from freshdex.sources.base import SourceSettings
+
+
+def _webhook_secret(secret: str) -> str:
+    try:
+        Webhook(secret)
+    except Exception as error:
+        raise ValueError("must be whsec_ followed by base64") from error
+    return secret
+
+
+class HttpSettings(SourceSettings):
+    kind: Literal["http"] = "http"
+    url: HttpUrl
+    api_key: Secret | None = Field(default=None, repr=False)
+    timeout: Interval = 30.0
+    webhook_secret: Annotated[
+        list[Annotated[Secret, AfterValidator(_webhook_secret)]],
+        BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
+    ] = Field(default=[], repr=False)
+    feed: Literal["delta", "modified_since"] | None = None
+    poll_interval: Interval = 10.0
+    overlap: Seconds = 300.0
