@@ -13,7 +13,7 @@ from benchmarks.measures import Figures
 from benchmarks.systems import System, run_freshdex, run_peer
 from freshdex.testing.embedder import HashingEmbedder
 
-SYSTEMS = ("freshdex", "langchain", "cocoindex")
+SYSTEMS = ("freshdex", "langchain", "cocoindex", "pathway")
 LOCAL = "freshdex-local"
 
 
@@ -32,7 +32,8 @@ async def measure(name: str, corpus: Corpus, scratch: Path, options: argparse.Na
         folder, running = start("speed")
         async with running as system:
             figures = await measures.first_index(system, folder, files, embedder)
-            figures |= await measures.quiet_sweep(system)
+            if name != "pathway":  # it only ever streams
+                figures |= await measures.quiet_sweep(system)
             await system.go_live()
             await asyncio.sleep(3)
             for mode in ("dense", "lexical", "hybrid") if name.startswith("freshdex") else ("dense",):
@@ -41,7 +42,11 @@ async def measure(name: str, corpus: Corpus, scratch: Path, options: argparse.Na
             figures |= await measures.live_changes(
                 system, folder, files, options.edits, "dense" if embedder else "hybrid"
             )
-        if embedder and options.commits:
+            if embedder and options.storms:
+                figures |= await measures.edit_in_storm(system, folder, 1000, options.storms)
+            if name == "freshdex" and options.large_storm:
+                figures |= await measures.edit_in_storm(system, folder, options.large_storm, 1, throughout=True)
+        if embedder and options.commits and name != "pathway":
             folder, running = start("history")
             async with running as system:
                 figures |= await measures.embedding_bill(system, folder, corpus, embedder)
@@ -62,6 +67,8 @@ async def main() -> None:
     parser.add_argument("--systems", nargs="+", choices=[*SYSTEMS, LOCAL], default=SYSTEMS)
     parser.add_argument("--commits", type=int, default=200, help="history to replay; 0 leaves that out")
     parser.add_argument("--edits", type=int, default=30, help="live edits and deletes to time")
+    parser.add_argument("--storms", type=int, default=5, help="1,000-file changes to time an edit in")
+    parser.add_argument("--large-storm", type=int, default=40_000, help="files in one more, for freshdex alone")
     parser.add_argument("--delay", type=float, default=0, help="milliseconds that the embedder takes")
     parser.add_argument(
         "--peer-python", default=sys.executable, help="CocoIndex needs one that loads SQLite extensions"

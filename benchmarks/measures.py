@@ -14,7 +14,7 @@ from freshdex.testing.embedder import HashingEmbedder
 Figures = dict[str, float]
 
 _REST = 0.3
-_GIVE_UP = 120.0
+_GIVE_UP = 300.0
 
 
 def percentiles(name: str, seconds: list[float]) -> Figures:
@@ -53,10 +53,11 @@ async def searches(system: System, files: Files, mode: str) -> Figures:
     return percentiles(f"{mode} search", seconds[10:])
 
 
-async def until(system: System, sentence: str, mode: str, *, found: bool) -> float:
+async def until(system: System, sentence: str, mode: str, *, found: bool, announce: bool = True) -> float:
     """Seconds until a search finds the sentence, or no longer does."""
     started = time.perf_counter()
-    await system.changed()
+    if announce:
+        await system.changed()
     while any(sentence[:40] in text for text in await system.search(sentence, mode)) != found:
         if time.perf_counter() - started > _GIVE_UP:
             raise TimeoutError(f"a change never showed: {sentence}")
@@ -83,6 +84,30 @@ async def live_changes(system: System, folder: Path, files: Files, count: int, m
         apply(folder, {name: None})
         deletes.append(await until(system, sentence, mode, found=False))
     return percentiles("edit to searchable", edits) | percentiles("delete to gone", deletes)
+
+
+async def edit_in_storm(system: System, folder: Path, size: int, rounds: int, *, throughout: bool = False) -> Figures:
+    """Writes `size` files, and straight afterwards edits one more in the same folder."""
+    chance = random.Random(size)
+
+    async def edit() -> float:
+        apply(folder, {"storm/lone.md": (sentence := new_sentence(chance)).encode()})
+        return await until(system, sentence, "dense", found=True)
+
+    await edit()
+    first, later = [], []
+    for _ in range(rounds):
+        files = {f"storm/{n}.md": " ".join(new_sentence(chance) for _ in range(5)).encode() for n in range(size)}
+        await asyncio.sleep(1)
+        await asyncio.to_thread(apply, folder, files)
+        first.append(await edit())
+        while throughout and await system.is_busy():
+            await asyncio.sleep(1)
+            later.append(await edit())
+        for text in chance.sample(list(files.values()), 20):  # the backlog has drained
+            await until(system, text.decode(), "dense", found=True, announce=False)
+    figures = {f"one edit during a {size:,}-file change, ms": 1000 * float(np.median(first))}
+    return figures | (percentiles(f"edits while those {size:,} drain", later) if later else {})
 
 
 async def embedding_bill(system: System, folder: Path, corpus: Corpus, embedder: HashingEmbedder) -> Figures:

@@ -16,7 +16,7 @@ from freshdex.config import Config
 from freshdex.testing.embedder import HashingEmbedder
 from freshdex_cli.embedded.console import Console
 from freshdex_cli.embedded.data_dir import DataDir
-from freshdex_cli.embedded.servers import embedded_servers
+from freshdex_cli.embedded.servers import embedded_servers, free_port
 from tests.support.command import Command
 
 PEERS = Path(__file__).with_name("peers")
@@ -44,8 +44,11 @@ class Freshdex:
 
     async def catch_up(self, paths: Iterable[str] | None = None) -> None:
         await self.up.sweep()
-        while (await self.up.status())["pending"]:
+        while await self.is_busy():
             await asyncio.sleep(0.1 if paths is None else 0.01)
+
+    async def is_busy(self) -> bool:
+        return bool((await self.up.status())["pending"])
 
     async def go_live(self) -> None:
         """It always is."""
@@ -84,10 +87,10 @@ async def _ask(process: asyncio.subprocess.Process, *command: object) -> Any:
 
 
 @asynccontextmanager
-async def run_freshdex(home: Path, embedder: HashingEmbedder | None, extra: str = "") -> AsyncIterator[Freshdex]:
+async def run_freshdex(home: Path, embedder: HashingEmbedder | None) -> AsyncIterator[Freshdex]:
     """With no embedder, it uses the default local model."""
     table = "".join(f"{key} = {value!r}\n" for key, value in embedder.settings.items()) if embedder else ""
-    (home / "freshdex.toml").write_text(f"[embedder]\n{table}{extra}")
+    (home / "freshdex.toml").write_text(f"[embedder]\n{table}")
     async with Command.running("up", "docs", cwd=home) as up, aiohttp.ClientSession(raise_for_status=True) as session:
         await up.prints("Ready")
         yield Freshdex(up, session)
@@ -101,6 +104,7 @@ async def run_peer(name: str, home: Path, embedder: HashingEmbedder, python: str
             directory = running.enter_context(DataDir.locked(home / "servers"))
             config = await running.enter_async_context(embedded_servers(Config(), directory, Console(), {"milvus"}))
             settings["milvus"] = config.servers.milvus
+        settings["port"] = free_port()
         processes = []
         for _ in range(2):
             process = await asyncio.create_subprocess_exec(

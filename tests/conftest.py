@@ -10,6 +10,7 @@ from freshdex.config import Config
 from freshdex_cli.embedded.console import Console
 from freshdex_cli.embedded.data_dir import DataDir
 from freshdex_cli.embedded.servers import embedded_servers
+from tests.support.cms import SECRET, Cms
 from tests.support.stack import Stack
 
 for name in [name for name in os.environ if name.startswith(("FRESHDEX_", "OTEL_")) and name != "FRESHDEX_CACHE_DIR"]:
@@ -46,3 +47,20 @@ async def stack(new_stack):
 @pytest.fixture
 async def watched(new_stack):
     return await (await new_stack()).start()
+
+
+@pytest.fixture
+async def cms():
+    async with Cms.running() as running:
+        yield running
+
+
+@pytest.fixture
+def on_cms(new_stack, cms):
+    """Starts the four services with `cms` as the source `docs`."""
+
+    async def start(tables=None, **keys):
+        source = {"kind": "http", "url": cms.url, "webhook_secret": SECRET, "poll_interval": "100ms"} | keys
+        return await (await new_stack(source=source, **tables or {})).start()
+
+    return start

@@ -119,6 +119,11 @@ def is_storable_id(doc_id: str) -> bool:
     return 0 < len(doc_id.encode()) <= MAX_ID_BYTES and "\0" not in doc_id
 
 
+def lane_for_request(documents: int) -> Lane:
+    """Somebody waits for a few documents. Many are a backfill."""
+    return Lane.URGENT if documents <= 100 else Lane.BULK
+
+
 def backoff(attempts: int, *, first: float = 0.25, ceiling: float = 30.0) -> float:
     """Seconds to wait after a failure that followed `attempts` others."""
     return min(ceiling, first * 2.0 ** min(attempts, 30))

@@ -3,9 +3,10 @@
 import os
 import urllib.error
 import urllib.request
+from collections.abc import Iterator
 from http.client import HTTPException
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 import orjson
 
@@ -43,6 +44,19 @@ class Client:
                 f"cannot reach {self._url}: {getattr(reason, 'strerror', None) or reason}. "
                 "Start `freshdex up`, or name the service with --url."
             ) from error
+
+    def on_source(self, method: str, source: str, action: str, body: object = None) -> Any:
+        return self.call(method, f"/v1/sources/{quote(source, safe='')}/{action}", body)
+
+    def sources(self, named: str | None) -> list[str]:
+        return [named] if named else list(self.call("GET", "/v1/status")["sources"])
+
+    def failures(self, source: str) -> Iterator[dict[str, str]]:
+        after = ""
+        while after is not None:
+            page = self.on_source("GET", source, f"failures?after={quote(after, safe='')}")
+            yield from page["failures"]
+            after = page["next"]
 
     def _problem(self, error: urllib.error.HTTPError) -> str:
         if error.code == 401:

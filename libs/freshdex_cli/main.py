@@ -5,7 +5,6 @@ import io
 import sys
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
 
 import orjson
 import typer
@@ -43,6 +42,7 @@ Moved = Annotated[
     list[str] | None, typer.Option("--moved", metavar="SOURCE", help="Accept that this source has a new root.")
 ]
 Url = Annotated[str, typer.Option("--url", envvar="FRESHDEX_URL", help="The query service.")]
+AnySource = Annotated[str | None, typer.Argument(help="Default: every source.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the service's answer as JSON.")]
 
 
@@ -140,7 +140,7 @@ def status(url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
 
 @app.command()
 def sweep(
-    source: Annotated[str | None, typer.Argument(help="Default: every source.")] = None,
+    source: AnySource = None,
     confirm_empty: Annotated[
         bool, typer.Option("--confirm-empty", help="If the source lists nothing, delete its documents.")
     ] = False,
@@ -152,12 +152,42 @@ def sweep(
         raise typer.BadParameter("name the source that is empty", param_hint="--confirm-empty")
     client = Client(url, timeout=None)
     reports = {
-        name: client.call("POST", f"/v1/sources/{quote(name, safe='')}/sweep", {"confirm_empty": confirm_empty})
-        for name in ([source] if source else client.call("GET", "/v1/status")["sources"])
+        name: client.on_source("POST", name, "sweep", {"confirm_empty": confirm_empty})
+        for name in client.sources(source)
     }
     typer.echo(_json(reports[source] if source else reports) if as_json else render.sweeps(reports))
     if any(report["problem"] for report in reports.values()):
         raise typer.Exit(1)
+
+
+@app.command()
+def failures(source: AnySource = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """List the documents that failed or are being retried, with their reasons."""
+    client = Client(url)
+    found = {name: list(client.failures(name)) for name in client.sources(source)}
+    typer.echo(_json(found) if as_json else render.failures(found))
+
+
+@app.command()
+def retry(source: AnySource = None, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """Try failed documents again now."""
+    client = Client(url)
+    counts = {name: client.on_source("POST", name, "retry")["retried"] for name in client.sources(source)}
+    typer.echo(_json(counts) if as_json else "\n".join(f"{name}: retrying {n:,}" for name, n in counts.items()))
+
+
+@app.command()
+def pause(source: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """Stop reading a source. Its events are kept, and its documents are still served."""
+    answer = Client(url).on_source("POST", source, "pause")
+    typer.echo(_json(answer) if as_json else f"{source}: paused")
+
+
+@app.command()
+def resume(source: str, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+    """Read a paused source again."""
+    answer = Client(url).on_source("POST", source, "resume")
+    typer.echo(_json(answer) if as_json else f"{source}: resumed")
 
 
 def _json(answer: Any) -> str:

@@ -35,14 +35,25 @@ def status(answer: dict[str, Any]) -> str:
     lines = []
     for name, source in answer["sources"].items():
         health = style("healthy", fg="green") if source["healthy"] else style("unhealthy", fg="red")
-        lines.append(f"{style(name, bold=True)}: {health}, {counts(source)}")
+        lines.append(f"{style(name, bold=True)}: {health}{', paused' * source['paused']}, {counts(source)}")
         if sweep := source["last_sweep"]:
             age = (datetime.now(UTC) - datetime.fromisoformat(sweep["started_at"])).total_seconds()
             lines.append(f"  last sweep {describe_age(age)} ago: {_drift(sweep)}")
-        if source["problem"]:
-            lines.append(f"  {printable(source['problem'])}")
-        lines += [printable(f"  {item['id']} ({item['state']}): {item['reason']}") for item in source["failures"]]
+        if source["throttled_until"]:
+            lines.append(f"  throttled until {source['throttled_until']}")
+        lines += [f"  {printable(source[note])}" for note in ("problem", "advice") if source[note]]
+        lines += [f"  {_failure(item)}" for item in source["failures"]]
+    if budget := answer["embedding_budget"]:
+        lines.append(f"Embedded in the last hour: {budget['spent']:,} of {budget['tokens_per_hour']:,} tokens")
     return "\n".join(lines) or "No sources are configured."
+
+
+def failures(by_source: dict[str, list[dict[str, str]]]) -> str:
+    return "\n".join(f"{name}/{_failure(item)}" for name, items in by_source.items() for item in items) or "None."
+
+
+def _failure(item: dict[str, str]) -> str:
+    return printable(f"{item['id']} ({item['state']}): {item['reason']}")
 
 
 def counts(source: dict[str, Any]) -> str:

@@ -1,11 +1,14 @@
 """The four services in the test's own process, where a test can stop them at any step."""
 
 import asyncio
+import io
 import secrets
 from contextlib import asynccontextmanager, suppress
 
+import aiohttp
 import asyncpg
 import nats
+import orjson
 from pymilvus import MilvusClient
 
 import freshdex_detector
@@ -16,6 +19,7 @@ from freshdex.config import validate_config
 from freshdex.runtime.service import serving
 from freshdex.testing.embedder import HashingEmbedder
 from tests.support.api import Api
+from tests.support.cms import signed
 from tests.support.waiting import eventually
 
 SERVICES = {
@@ -41,7 +45,12 @@ class Stack(Api):
         admin = await asyncpg.connect(servers.postgres)
         await admin.execute(f"CREATE DATABASE {database}")
         async with HashingEmbedder.running(dimensions=256) as embedder:
-            docs = {"kind": "folder", "path": str(folder), "sweep_interval": "1h"} | (source or {})
+            source = source or {}
+            docs = (
+                {"sweep_interval": "1h"}
+                | ({} if "kind" in source else {"kind": "folder", "path": str(folder)})
+                | source
+            )
             defaults = {
                 "servers": vars(servers) | {"postgres": servers.postgres.replace("/postgres?", f"/{database}?")},
                 "embedder": embedder.settings,
@@ -94,6 +103,14 @@ class Stack(Api):
     async def put(self, name, text):
         self.write(name, text)
         await self.hint(name)
+
+    async def hook(self, *ids, source="docs", body=None, headers=None):
+        """Sends a signed webhook, and returns its status."""
+        body = body or orjson.dumps({"ids": ids})
+        url = f"http://127.0.0.1:{self.running['detector'].port}/v1/hooks/{source}"
+        headers = signed(body) if headers is None else headers
+        async with aiohttp.request("POST", url, data=io.BytesIO(body), headers=headers) as response:
+            return response.status
 
     async def sql(self, statement, *args):
         return await self.runtime.db.value(statement, *args)

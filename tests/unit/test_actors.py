@@ -5,7 +5,7 @@ import pytest
 
 from freshdex.actors import Pool, Supervisor
 from freshdex.domain import Lane
-from freshdex_detector.intake import BurstGate
+from freshdex_detector.bursts import BurstGate
 from tests.support.waiting import Gate, eventually
 
 
@@ -66,7 +66,12 @@ async def test_a_pool_full_of_bulk_work_still_answers_a_live_edit():
 def test_a_burst_waits_and_a_lone_edit_beside_it_does_not():
     now = 0.0
     gate = BurstGate(lambda: now)
-    assert gate.live([f"import/{number}" for number in range(500)] + ["policy/a"]) == {"policy/a"}
-    assert sum(len(gate.live([f"import/{number}"])) for number in range(500)) < 20
+    assert gate.live([("import", str(number)) for number in range(500)] + [("policy", "a")]) == {"a"}
+    passed = 0
+    for number in range(5000):
+        now += 0.001
+        passed += len(gate.live([(f"import{number % 20}", str(number))]))
+    assert passed < 40
+    assert gate.live([("policy", "b")]) == {"b"}
     now += 1
-    assert gate.live(["import/1"]) == {"import/1"}
+    assert gate.live([("import1", "1")]) == {"1"}

@@ -9,7 +9,7 @@ from typing import Any, Self
 import structlog
 
 from freshdex.domain import backoff
-from freshdex.errors import FreshdexError, describe
+from freshdex.errors import FreshdexError, TransientError, describe
 from freshdex.telemetry import metrics
 
 log = structlog.get_logger()
@@ -118,6 +118,23 @@ async def nap(seconds: float, *, until: asyncio.Event) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await until.wait()
+
+
+@contextmanager
+def heartbeat(seconds: float, beat: Callable[[], Awaitable[None]]) -> Iterator[None]:
+    """Renews a lease of `seconds` while the block runs. If that fails, the lease runs out, which is safe."""
+
+    async def repeat() -> None:
+        while True:
+            await asyncio.sleep(seconds / 5)
+            with suppress(TransientError):
+                await beat()
+
+    task = asyncio.create_task(repeat())
+    try:
+        yield
+    finally:
+        task.cancel()
 
 
 def log_failure(event: str, error: BaseException, **fields: Any) -> None:

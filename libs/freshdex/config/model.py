@@ -67,6 +67,8 @@ class Config(Section):
     def _check_across_sections(self) -> Self:
         if isinstance(self.embedder, LocalSettings) and self.chunking.max_tokens > self.embedder.max_tokens:
             raise ValueError(f"chunking.max_tokens: the local model reads at most {self.embedder.max_tokens}")
+        if (self.embedder.tokens_per_hour or self.chunking.max_tokens) < self.chunking.max_tokens:
+            raise ValueError("embedder.tokens_per_hour: is too small for one chunk")
         for name, source in self.sources.items():
             if self.keys and source.readers is None:
                 raise ValueError(

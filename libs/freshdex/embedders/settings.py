@@ -8,7 +8,11 @@ from pydantic import Field
 from freshdex.settings import HttpUrl, Interval, Secret, Section
 
 
-class LocalSettings(Section):
+class _Common(Section):
+    tokens_per_hour: int | None = Field(default=None, ge=1)
+
+
+class LocalSettings(_Common):
     kind: Literal["local"] = "local"
     model: Literal["Xenova/all-MiniLM-L6-v2"] = "Xenova/all-MiniLM-L6-v2"
     concurrency: int = Field(default=min(4, os.cpu_count() or 1), ge=1, le=64)
@@ -23,7 +27,7 @@ class LocalSettings(Section):
         return f"local:{self.model}@{self.revision[:7]}"
 
 
-class OpenAISettings(Section):
+class OpenAISettings(_Common):
     kind: Literal["openai"]
     url: HttpUrl = "https://api.openai.com/v1"
     model: str = Field(min_length=1)

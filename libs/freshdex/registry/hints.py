@@ -1,21 +1,33 @@
 """Records that a document may have changed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Literal, NamedTuple
 
-from freshdex.domain import Lane, Queued
-from freshdex.registry.database import Database
+from freshdex.domain import Lane, Listed, Queued, Trigger
+from freshdex.registry.database import Connection, Database
+
+_DEBOUNCED = (Trigger.WATCH, Trigger.WEBHOOK, Trigger.FEED, Trigger.PROMOTION)
+_ON_SPEC = (Trigger.MAX_AGE, Trigger.STALE_READ)
+_EVENTS = (Trigger.WATCH, Trigger.WEBHOOK, Trigger.FEED, Trigger.API)
+_LOOKS_AT_UNKNOWN_LAG = (2.0, 10.0)
+"""Seconds before each further look at a document whose webhook found no change."""
 
 _RAISE = """
-INSERT INTO documents AS d (source, doc_id, lane, on_spec)
-SELECT $1, id, $3, $5 FROM (SELECT DISTINCT unnest($2::text[]) COLLATE "C" AS id) ids ORDER BY id
+INSERT INTO documents AS d (source, doc_id, lane, on_spec, recheck_at, unconfirmed)
+SELECT $1, id, lane, $5, now() + make_interval(secs => $6), ($6 IS NOT NULL)::int
+FROM unnest($2::text[], $3::smallint[]) AS hint (id, lane) ORDER BY id COLLATE "C"
 ON CONFLICT (source, doc_id) DO UPDATE SET
     wanted = d.wanted + 1,
-    lane = CASE WHEN d.wanted > d.done THEN least(d.lane, $3) ELSE $3 END,
+    lane = CASE WHEN d.wanted > d.done THEN least(d.lane, excluded.lane) ELSE excluded.lane END,
     -- A slower lane's worker may be in the middle of a long batch, so it loses the document.
-    lease = CASE WHEN $3 < d.lane THEN NULL ELSE d.lease END,
+    lease = CASE WHEN excluded.lane < d.lane THEN NULL ELSE d.lease END,
     pending_since = CASE WHEN d.wanted > d.done THEN d.pending_since ELSE now() END,
     hinted_at = now(),
     on_spec = $5 AND (d.on_spec OR d.wanted = d.done),
+    recheck_at = coalesce(excluded.recheck_at, d.recheck_at),
+    rechecks = CASE WHEN $6 IS NULL THEN d.rechecks ELSE 0 END,
+    unconfirmed = least(d.unconfirmed + excluded.unconfirmed, 1000),
     (streak, due_at) = (
         SELECT streak, least(
             CASE WHEN d.wanted > d.done THEN d.due_at END, greatest(now(), d.checked_at + edit_pause(streak))
@@ -26,18 +38,100 @@ ON CONFLICT (source, doc_id) DO UPDATE SET
     (verified_at, verified_by) = (
         SELECT
             CASE WHEN is_covered(d, watermark) THEN watermark ELSE d.verified_at END,
-            CASE WHEN is_covered(d, watermark) THEN 'sweep' ELSE d.verified_by END
+            CASE WHEN is_covered(d, watermark) THEN watermark_by ELSE d.verified_by END
         FROM sources WHERE name = $1
     )
-RETURNING key, lane
+WHERE NOT $7 OR (d.wanted = d.done AND d.checked_at < now() - interval '10 s')
+RETURNING key, lane, doc_id, CASE
+    WHEN wanted = 1 THEN 'new'
+    WHEN wanted - done > 1 OR (SELECT bool_or(p.wanted > p.done) FROM publications p WHERE p.key = d.key) THEN 'waiting'
+    ELSE 'settled'
+END
 """
 
 
+class Hinted(NamedTuple):
+    key: int
+    lane: Lane
+    doc_id: str
+    was: Literal["new", "waiting", "settled"]
+
+    @property
+    def queued(self) -> Queued:
+        return Queued(self.key, self.lane)
+
+
+class Recheck(NamedTuple):
+    key: int
+    doc_id: str
+    lane: Lane
+    due_at: datetime
+    needs_hint: bool
+
+
 async def raise_wanted(
-    db: Database, source: str, ids: Sequence[str], lane: Lane, *, debounce: bool, on_spec: bool
-) -> list[Queued]:
-    """A hint only ever raises priority. With `debounce`, hints in quick succession space out the fetches."""
-    return [Queued(key, Lane(queued)) for key, queued in await db.fetch(_RAISE, source, ids, lane, debounce, on_spec)]
+    db: Database | Connection, source: str, lanes: Mapping[str, Lane], trigger: Trigger, read_lag: float | None
+) -> list[Hinted]:
+    """A hint only ever raises priority. Events in quick succession space out the fetches."""
+    if read_lag is None:
+        recheck = _LOOKS_AT_UNKNOWN_LAG[0] if trigger is Trigger.WEBHOOK else None
+    else:
+        recheck = read_lag if read_lag and trigger in _EVENTS else None
+    only_if_idle = trigger is Trigger.STALE_READ
+    rows = await db.fetch(
+        _RAISE, source, lanes.keys(), lanes.values(), trigger in _DEBOUNCED, trigger in _ON_SPEC, recheck, only_if_idle
+    )
+    return [Hinted(key, Lane(lane), doc_id, was) for key, lane, doc_id, was in rows]
+
+
+async def due_rechecks(db: Database, source: str, read_lag: float | None, limit: int) -> list[Recheck]:
+    rows = await db.fetch(
+        """
+        SELECT
+            key, doc_id, lane, recheck_at,
+            CASE WHEN $2 THEN wanted = done OR lease IS NOT NULL ELSE wanted = done AND unconfirmed > 0 END
+        FROM documents WHERE source = $1 AND recheck_at <= now() LIMIT $3
+        """,
+        source,
+        read_lag is not None,
+        limit,
+    )
+    return [Recheck(key, doc_id, Lane(lane), due_at, needed) for key, doc_id, lane, due_at, needed in rows]
+
+
+async def finish_rechecks(db: Database, rechecks: Sequence[Recheck], read_lag: float | None) -> None:
+    """Call it after their hints are stored. One that a newer event has set again is left as it is."""
+    await db.fetch(
+        """
+        WITH due AS (
+            SELECT key, now() + make_interval(secs => ($3::float8[])[rechecks + 1]) AS next_at FROM documents d
+            WHERE key = ANY($1) AND recheck_at <= $2 ORDER BY doc_id FOR NO KEY UPDATE
+        )
+        UPDATE documents d SET
+            recheck_at = CASE WHEN unconfirmed > 0 THEN next_at END,
+            unconfirmed = CASE WHEN next_at IS NULL THEN 0 ELSE unconfirmed END,
+            rechecks = rechecks + 1
+        FROM due WHERE d.key = ANY($1) AND d.key = due.key
+        """,
+        [recheck.key for recheck in rechecks],
+        max(recheck.due_at for recheck in rechecks),
+        _LOOKS_AT_UNKNOWN_LAG[1:] if read_lag is None else (),
+    )
+
+
+async def ids_with_other_version(db: Database, source: str, listed: Sequence[Listed]) -> list[str]:
+    """Leaves out those whose fetch is sure to begin later anyway."""
+    rows = await db.fetch(
+        """
+        SELECT l.id FROM unnest($2::text[], $3::text[]) AS l (id, version)
+        LEFT JOIN LATERAL (SELECT * FROM documents WHERE source = $1 AND doc_id = l.id LIMIT 1) d ON true
+        WHERE d.key IS NULL OR (d.version IS DISTINCT FROM l.version AND (d.wanted = d.done OR d.lease IS NOT NULL))
+        """,
+        source,
+        [entry.id for entry in listed],
+        [entry.version for entry in listed],
+    )
+    return [doc_id for (doc_id,) in rows]
 
 
 async def ids_below(db: Database, source: str, prefixes: Sequence[str]) -> list[str]:

@@ -68,6 +68,7 @@ async def register_sources(db: Database, roots: Mapping[str, str], moved: Collec
             )
             if name in moved:  # so that the next sweep reads each document's new address
                 await connection.execute("UPDATE documents SET version = version || '-moved' WHERE source = $1", name)
+                await connection.execute("UPDATE feeds SET cursor = NULL, chain_since = NULL WHERE source = $1", name)
             if known != root:
                 raise ConfigError(
                     f"the source {name!r} was indexed from {known}, not from {root}. If it has moved, add "

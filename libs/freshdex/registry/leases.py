@@ -12,7 +12,10 @@ _TABLES = {Stage.OBSERVE: "documents", Stage.PUBLISH: "publications"}
 HELD = "key = ANY($1) AND lease = $2 AND lease_until > now()"
 """The fence: a worker whose lease ran out, or was taken over, changes nothing."""
 
-RUNNABLE = "wanted > done AND (lease IS NULL OR lease_until <= now())"
+RUNNABLE = """
+    wanted > done AND (lease IS NULL OR lease_until <= now())
+    AND source <> ALL(ARRAY(SELECT name FROM sources WHERE paused))
+"""
 
 
 @dataclass(frozen=True, slots=True)

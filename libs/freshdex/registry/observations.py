@@ -21,7 +21,9 @@ class Claim(NamedTuple):
     on_spec: bool
     fingerprint: bytes | None
     at: datetime
-    """A moment before the fetch, as of which the fetch verifies."""
+    """A moment before the fetch."""
+    verified_at: datetime
+    """That moment, less the time by which the source's reads may trail."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +58,14 @@ _COMPLETE = """
     done = seen.wanted, lease = NULL, attempts = 0, checked_at = seen.at, pending_since = seen.at,
     due_at = seen.at + edit_pause(d.streak)
 """
-_VERIFY = "verified_at = seen.at, verified_by = 'fetch', withheld_at = NULL, version = seen.version"
+_VERIFY = """
+    verified_at = seen.verified_at, verified_by = 'fetch', withheld_at = NULL, version = seen.version,
+    unconfirmed = greatest(0, d.unconfirmed - (d.version IS DISTINCT FROM seen.version)::int)
+"""
 _LOCK = f"SELECT * FROM documents WHERE {HELD} ORDER BY doc_id FOR NO KEY UPDATE"
 
 
-async def claim(db: Database, lease: Lease) -> list[Claim]:
+async def claim(db: Database, lease: Lease, read_lag: float) -> list[Claim]:
     """A hint that finds nothing wanted is a duplicate, and claims nothing."""
     rows = await db.fetch(
         f"""
@@ -71,13 +76,14 @@ async def claim(db: Database, lease: Lease) -> list[Claim]:
                 AND due_at <= now() AND {RUNNABLE}
             FOR NO KEY UPDATE SKIP LOCKED
         ))
-        RETURNING key, doc_id, wanted, attempts, reason, on_spec, fingerprint, now()
+        RETURNING key, doc_id, wanted, attempts, reason, on_spec, fingerprint, now(), now() - make_interval(secs => $6)
         """,
         lease.keys,
         lease.token,
         lease.seconds,
         lease.queue.source,
         lease.queue.lane,
+        read_lag,
     )
     return [Claim(*row) for row in rows]
 
@@ -89,7 +95,8 @@ async def record_present(db: Database, lease: Lease, documents: Sequence[Present
         WITH before AS ({_LOCK}),
         seen AS (
             SELECT * FROM json_to_recordset($3) AS seen (
-                key bigint, wanted bigint, at timestamptz, fingerprint text, version text, url text,
+                key bigint, wanted bigint, at timestamptz, verified_at timestamptz,
+                fingerprint text, version text, url text,
                 readers text[], modified_at timestamptz, media_type text, title text, metadata text, body text
             )
         ),
@@ -151,9 +158,10 @@ async def record_withdrawn(db: Database, lease: Lease, documents: Sequence[Withd
                 presence = seen.presence, reason = seen.reason,
                 revision = d.revision + (seen.presence = 'refused')::int,
                 fingerprint = NULL, url = NULL, readers = NULL, modified_at = NULL
-            FROM before JOIN json_to_recordset($3)
-                AS seen (key bigint, wanted bigint, at timestamptz, presence text, version text, reason text)
-                USING (key)
+            FROM before JOIN json_to_recordset($3) AS seen (
+                key bigint, wanted bigint, at timestamptz, verified_at timestamptz,
+                presence text, version text, reason text
+            ) USING (key)
             WHERE d.key = before.key
             RETURNING d.key
             """,
@@ -201,7 +209,7 @@ async def record_unreadable(db: Database, lease: Lease, claimed: Claim, reason: 
 
 
 def _claim_row(claimed: Claim) -> dict[str, object]:
-    return {"key": claimed.key, "wanted": claimed.wanted, "at": claimed.at}
+    return {"key": claimed.key, "wanted": claimed.wanted, "at": claimed.at, "verified_at": claimed.verified_at}
 
 
 def _present_row(document: Present) -> dict[str, object]:

@@ -36,8 +36,8 @@ class Observed(NamedTuple):
     title: str | None
     metadata: Metadata
     body: str
-    live: list[tuple[int, bytes]]
-    """Each row's id and hash, in order."""
+    live: list[tuple[int, bytes, bytes]]
+    """Each row's id, hash and vector key, in order."""
 
 
 class NewRow(NamedTuple):
@@ -103,7 +103,7 @@ async def load(db: Database, lease: Lease, keys: Sequence[int]) -> list[Observed
             key, d.doc_id, d.revision, d.version, d.url, d.readers, d.modified_at, d.verified_at, d.verified_by,
             c.media_type, c.title, c.metadata, c.body,
             ARRAY(
-                SELECT (id, row_hash) FROM chunks
+                SELECT (id, row_hash, vector) FROM chunks
                 WHERE document = key AND generation = p.generation AND state = 'live' ORDER BY position
             )
         FROM (SELECT key, generation FROM publications WHERE {HELD}) p
@@ -178,10 +178,12 @@ async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> set[int]:
                     pending_since = shown.verified_at, chunks = shown.chunks, title = shown.title,
                     metadata = shown.metadata::json, readers = shown.readers, version = shown.version,
                     url = shown.url, modified_at = shown.modified_at, verified_at = shown.verified_at,
-                    verified_by = shown.verified_by
+                    verified_by = shown.verified_by,
+                    reworded_at = CASE WHEN shown.reworded THEN now() ELSE p.reworded_at END
                 FROM json_to_recordset($7) AS shown (
                     key bigint, revision bigint, reason text, chunks int, title text, metadata text, readers text[],
-                    version text, url text, modified_at timestamptz, verified_at timestamptz, verified_by text
+                    version text, url text, modified_at timestamptz, verified_at timestamptz, verified_by text,
+                    reworded boolean
                 )
                 WHERE p.key = ANY($1) AND p.key = shown.key AND p.lease = $2
             )
@@ -202,10 +204,12 @@ async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> set[int]:
 
 def _shown_row(plan: Plan) -> dict[str, object]:
     observed = plan.observed
+    known = {vector for _, _, vector in observed.live}
     return {
         "key": observed.key,
         "revision": observed.revision,
         "reason": plan.refusal,
+        "reworded": bool(known) and any(row.vector not in known for row in plan.new),
         "chunks": len(plan.new) + len(plan.kept),
         "title": plan.title,
         "metadata": orjson.dumps(observed.metadata).decode(),

@@ -131,13 +131,17 @@ async def document(
 async def status(db: Database, generation: Generation, sources: Sequence[str]) -> dict[str, dict[str, Any]]:
     rows = await db.fetch(
         """
-        SELECT name, counts.*, problem IS NULL AS healthy, problem, last_sweep FROM sources, LATERAL (
+        SELECT
+            name, counts.*, trouble IS NULL AS healthy, trouble AS problem, paused, last_sweep,
+            (SELECT throttled_until FROM paces WHERE source = name AND throttled_until > now()) AS throttled_until
+        FROM sources s, coalesce(problem, (SELECT f.problem FROM feeds f WHERE f.source = s.name)) trouble, LATERAL (
             SELECT
                 count(*) FILTER (WHERE is_served) AS documents,
                 count(*) FILTER (WHERE state = 'pending') AS pending,
                 count(*) FILTER (WHERE state = 'pending' AND reason IS NOT NULL) AS retrying,
                 count(*) FILTER (WHERE state = 'failed') AS failed,
                 count(*) FILTER (WHERE state = 'withheld') AS withheld,
+                count(*) FILTER (WHERE is_served AND (is_behind OR reworded_at > now() - interval '1 day')) AS reworded,
                 coalesce(
                     (array_agg(json_build_object('id', doc_id, 'state', state, 'reason', reason) ORDER BY doc_id)
                         FILTER (WHERE reason IS NOT NULL))[:20],
@@ -151,6 +155,20 @@ async def status(db: Database, generation: Generation, sources: Sequence[str]) -
         sources,
     )
     return {row["name"]: {key: value for key, value in row.items() if key != "name"} for row in rows}
+
+
+async def failures(db: Database, generation: Generation, source: str, after: str, limit: int) -> list[dict[str, Any]]:
+    rows = await db.fetch(
+        """
+        SELECT doc_id AS id, state, reason FROM served
+        WHERE generation = $1 AND source = $2 AND doc_id > $3 AND reason IS NOT NULL ORDER BY doc_id LIMIT $4
+        """,
+        generation.id,
+        source,
+        after,
+        limit,
+    )
+    return list(map(dict, rows))
 
 
 async def not_yet_current(db: Database, generation: Generation, keys: Sequence[int], since: datetime) -> list[int]:

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from freshdex.registry.database import Connection, Database, pages
 
@@ -94,7 +94,7 @@ class Sweep:
     def ids_to_hint(self, *, unlisted: bool) -> AsyncIterator[list[str]]:
         return pages(self._connection, "SELECT doc_id FROM differences WHERE needs_hint AND is_unlisted = $1", unlisted)
 
-    async def finish(self, *, verified: bool) -> None:
+    async def finish(self, *, verified: bool, read_lag: float) -> None:
         """With `verified`, stores the watermark: so call it only once every difference has its hint."""
         await self._connection.execute(
             """
@@ -105,14 +105,16 @@ class Sweep:
                 ))
             )
             UPDATE sources SET
-                watermark = CASE WHEN $3 THEN greatest(watermark, $2) ELSE watermark END,
-                failed_sweeps = CASE WHEN $3 THEN 0 ELSE failed_sweeps + 1 END,
+                watermark = greatest(watermark, $3),
+                watermark_by = CASE WHEN $3 > coalesce(watermark, '-infinity') THEN 'sweep' ELSE watermark_by END,
+                swept_through = greatest(swept_through, $3),
+                failed_sweeps = CASE WHEN $3 IS NOT NULL THEN 0 ELSE failed_sweeps + 1 END,
                 swept_at = $2, last_sweep = $4, problem = $5
             WHERE name = $1
             """,
             self.report.source,
             self.report.started_at,
-            verified,
+            self.report.started_at - timedelta(seconds=read_lag) if verified else None,
             self.report,
             self.report.problem,
         )
@@ -131,7 +133,7 @@ async def request(db: Database, sources: Sequence[str], problem: str | None = No
     """Asks for a sweep that starts after now. A `problem` marks the source unhealthy until one completes."""
     await db.fetch(
         """
-        UPDATE sources SET sweep_wanted_at = now(), problem = coalesce($2, problem)
+        UPDATE sources SET sweep_wanted_at = greatest(sweep_wanted_at, now()), problem = coalesce($2, problem)
         WHERE name = ANY($1) AND ($2::text IS NULL OR problem IS NULL)
         """,
         sources,
@@ -144,8 +146,11 @@ async def due(db: Database, intervals: Mapping[str, float]) -> list[str]:
     rows = await db.fetch(
         """
         SELECT name FROM sources JOIN unnest($1::text[], $2::float8[]) AS every (name, seconds) USING (name)
-        WHERE swept_at IS NULL OR swept_at < sweep_wanted_at OR now() > swept_at + make_interval(
-            secs => least(seconds, CASE WHEN failed_sweeps > 0 THEN 2 ^ least(failed_sweeps, 6) END)
+        WHERE NOT paused AND (
+            swept_at IS NULL OR (swept_at < sweep_wanted_at AND sweep_wanted_at <= now())
+            OR now() > swept_at + make_interval(
+                secs => least(seconds, CASE WHEN failed_sweeps > 0 THEN 2 ^ least(failed_sweeps, 6) END)
+            )
         )
         """,
         intervals.keys(),
@@ -155,8 +160,11 @@ async def due(db: Database, intervals: Mapping[str, float]) -> list[str]:
 
 
 async def any_requested(db: Database, sources: Sequence[str]) -> bool:
-    return bool(
-        await db.fetch(
-            "SELECT FROM sources WHERE name = ANY($1) AND (swept_at IS NULL OR swept_at < sweep_wanted_at)", sources
-        )
+    rows = await db.fetch(
+        """
+        SELECT FROM sources WHERE name = ANY($1) AND NOT paused
+        AND (swept_at IS NULL OR (swept_at < sweep_wanted_at AND sweep_wanted_at <= now()))
+        """,
+        sources,
     )
+    return bool(rows)

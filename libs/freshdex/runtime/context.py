@@ -1,8 +1,8 @@
 """Connects a service to the servers that all of them share."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,11 +12,13 @@ from freshdex.actors import Supervisor
 from freshdex.bus import Bus
 from freshdex.config import Config
 from freshdex.content import PARSER_VERSION
-from freshdex.domain import Generation, Lane, Queued, Stage, backoff, is_storable_id
+from freshdex.domain import Generation, Lane, Stage, Trigger, backoff, is_storable_id, lane_for_request
 from freshdex.embedders import Embedder, open_embedder
 from freshdex.errors import ConfigError, TransientError, describe
 from freshdex.registry import hints, installation, schema
-from freshdex.registry.database import Database
+from freshdex.registry.database import Connection, Database
+from freshdex.registry.hints import Hinted
+from freshdex.runtime.pace import Pace
 from freshdex.sources import Source, source_class
 from freshdex.telemetry import metrics
 from freshdex.telemetry.traces import tracer
@@ -28,8 +30,6 @@ log = structlog.get_logger()
 
 T = TypeVar("T")
 
-_HINTS_PER_STATEMENT = 1024
-
 
 @dataclass(frozen=True, slots=True)
 class Runtime:
@@ -38,6 +38,7 @@ class Runtime:
     bus: Bus
     generation: Generation
     sources: dict[str, Source[Any]]
+    paces: dict[str, Pace]
     supervisor: Supervisor
     resources: AsyncExitStack
     """Closed after the actors have stopped."""
@@ -45,30 +46,37 @@ class Runtime:
     """Each says what the service is waiting for, or None."""
 
     async def hint(
-        self, source: str, ids: Sequence[str], lane: Lane, *, trigger: str, debounce: bool = False
-    ) -> list[Queued]:
-        """Where every trigger ends. Once this returns, the work survives any crash."""
-        storable = []
-        for doc_id in ids:
-            if is_storable_id(doc_id):
-                storable.append(doc_id)
-            else:
-                log.warning("id skipped: it is empty, too long or holds NUL", source=source, id=doc_id[:200])
-        queued: list[Queued] = []
-        for start in range(0, len(storable), _HINTS_PER_STATEMENT):
-            page = storable[start : start + _HINTS_PER_STATEMENT]
-            labels = {"source": source, "trigger": trigger}
-            with tracer.start_as_current_span("hint", attributes=labels | {"documents": len(page)}):
-                raised = await hints.raise_wanted(
-                    self.db, source, page, lane, debounce=debounce, on_spec=trigger == "max_age"
-                )
-                await self.bus.enqueue(Stage.OBSERVE, source, raised)
-            metrics.hints.add(len(raised), labels)
-            queued += raised
-        return queued
+        self,
+        source: str,
+        lanes: Mapping[str, Lane],
+        trigger: Trigger,
+        together_with: Callable[[Connection], Awaitable[None]] | None = None,
+    ) -> list[Hinted]:
+        """Where every trigger ends. Once this returns, the work survives any crash.
+
+        `together_with` runs in the same transaction, as the saving of a cursor must.
+        """
+        storable = {doc_id: lane for doc_id, lane in lanes.items() if is_storable_id(doc_id)}
+        if len(storable) < len(lanes):
+            log.warning("ids skipped: they are empty, too long or hold NUL", source=source)
+        labels = {"source": source, "trigger": trigger.value}
+        read_lag = self.config.sources[source].read_lag
+        hinted: list[Hinted] = []
+        span = tracer.start_as_current_span("hint", attributes=labels | {"documents": len(storable)})
+        with span if storable else nullcontext():
+            if together_with:
+                async with self.db.transaction() as transaction:
+                    hinted = await hints.raise_wanted(transaction, source, storable, trigger, read_lag)
+                    await together_with(transaction)
+            elif storable:
+                hinted = await hints.raise_wanted(self.db, source, storable, trigger, read_lag)
+            await self.bus.enqueue(Stage.OBSERVE, source, [document.queued for document in hinted])
+        metrics.hints.add(len(hinted), labels)
+        return hinted
 
     async def retry_failures(self, source: str) -> int:
-        return len(await self.hint(source, await hints.reopen_failures(self.db, source), Lane.BULK, trigger="retry"))
+        ids = await hints.reopen_failures(self.db, source)
+        return len(await self.hint(source, dict.fromkeys(ids, lane_for_request(len(ids))), Trigger.RETRY))
 
     async def open_index(self) -> "Index":
         from freshdex.index.milvus import Index  # slow to import, and the detector has no use for it
@@ -97,10 +105,12 @@ async def open_runtime(config: Config) -> AsyncIterator[Runtime]:
         resources.push_async_callback(bus.close)
         await patiently(bus.ensure_streams)
         sources = open_sources(config)
-        for source in sources.values():
+        paces = {name: Pace(db, name, settings) for name, settings in config.sources.items()}
+        for name, source in sources.items():
+            source.pause = paces[name].pause
             resources.push_async_callback(source.close)
         async with Supervisor.running() as supervisor:
-            yield Runtime(config, db, bus, generation, sources, supervisor, resources)
+            yield Runtime(config, db, bus, generation, sources, paces, supervisor, resources)
 
 
 def open_sources(config: Config) -> dict[str, Source[Any]]:

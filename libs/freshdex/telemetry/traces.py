@@ -16,6 +16,13 @@ def trace_headers() -> dict[str, str]:
     return headers
 
 
+def join_traces(name: str, spans: Sequence[trace.Span]) -> AbstractContextManager[trace.Span]:
+    """A span below the first of these, with links to the others."""
+    first, *others = spans
+    links = [trace.Link(other.get_span_context()) for other in others]
+    return tracer.start_as_current_span(name, trace.set_span_in_context(first), links=links)
+
+
 def continue_trace(
     name: str, carriers: Sequence[Mapping[str, str]], kind: trace.SpanKind, attributes: Attributes = None
 ) -> AbstractContextManager[trace.Span]:

@@ -63,7 +63,7 @@ async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dic
             asked_at = time.monotonic()
             with suppress(TransientError):
                 sources = await reads.status(db, generation, list(config.sources))
-                if not (pending := sum(source["pending"] - source["retrying"] for source in sources.values())):
+                if not (pending := sum(map(_under_way, sources.values()))):
                     return sources
                 total = max(total, pending)
                 bar.update(task, total=total, completed=total - pending)
@@ -71,6 +71,10 @@ async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dic
                     console.say(f"Indexing: {total - pending:,} of {total:,} documents")
                     next_line_at = asked_at + _SECONDS_BETWEEN_LINES
             await asyncio.sleep(max(0.25, 20 * (time.monotonic() - asked_at)))
+
+
+def _under_way(source: dict[str, Any]) -> int:
+    return 0 if source["paused"] else int(source["pending"] - source["retrying"])
 
 
 def _own_name() -> str:

@@ -2,10 +2,11 @@
 
 from contextlib import aclosing
 
-from freshdex.errors import SourceUnavailableError
-from freshdex.registry import hints, sweeps
+from freshdex.domain import Trigger
+from freshdex.errors import TransientError
+from freshdex.registry import sweeps
 from freshdex.runtime.context import Runtime
-from freshdex.sources import Changes, Watchable
+from freshdex.sources import Watchable
 from freshdex_detector.intake import Intake
 
 
@@ -27,18 +28,10 @@ class Watcher:
             async with aclosing(self._source.watch()) as watch:
                 async for changes in watch:
                     with self._runtime.supervisor.job():
-                        await self._handle(changes)
+                        await self._intake.submit(changes, Trigger.WATCH)
                     self._settled = True
-        except SourceUnavailableError as error:
+        except TransientError as error:
             await sweeps.request(self._runtime.db, [self._name], problem=str(error))
             self._settled = True  # an unhealthy source is no reason to turn away the others' work
             raise
         self._settled = True
-
-    async def _handle(self, changes: Changes) -> None:
-        missing = set(changes.missing)
-        if changes.prefixes:
-            missing.update(await hints.ids_below(self._runtime.db, self._name, changes.prefixes))
-        await self._intake.submit(changes.touched, sorted(missing.difference(changes.touched)), trigger="watch")
-        if changes.gap:
-            await sweeps.request(self._runtime.db, [self._name])

@@ -3,17 +3,15 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from freshdex.domain import Lane, describe_age
+from freshdex.domain import Trigger, describe_age, lane_for_request
 from freshdex.registry import reads
 from freshdex.registry.reads import Served
 from freshdex.runtime.context import Runtime
-
-_LIVE_IDS = 100
-"""More ids than this in one request are a backfill."""
 
 
 def freshness_block(document: Served, budget: float) -> dict[str, Any] | None:
@@ -32,13 +30,32 @@ def freshness_block(document: Served, budget: float) -> dict[str, Any] | None:
     }
 
 
-async def check_now(runtime: Runtime, ids: Mapping[str, Sequence[str]], *, trigger: str) -> tuple[list[int], datetime]:
+def ids_by_source(documents: Iterable[Served]) -> dict[str, set[str]]:
+    ids = defaultdict[str, set[str]](set)
+    for document in documents:
+        ids[document.source].add(document.doc_id)
+    return ids
+
+
+async def refresh_stale(runtime: Runtime, documents: Iterable[Served]) -> None:
+    """The registry ignores a hint for a document whose check is pending or has only just been made."""
+    sources = runtime.config.sources
+    stale = (
+        one for one in documents if one.state == "indexed" and (one.age or 0) > sources[one.source].budget(one.doc_id)
+    )
+    for source, ids in ids_by_source(stale).items():
+        await runtime.hint(source, {doc_id: sources[source].lane(doc_id) for doc_id in ids}, Trigger.STALE_READ)
+
+
+async def check_now(
+    runtime: Runtime, ids: Mapping[str, Collection[str]], trigger: Trigger
+) -> tuple[list[int], datetime]:
     """Hints ids, by source. Returns what `wait_until_current` needs."""
     since = await runtime.db.now()
     keys = []
     for source, wanted in ids.items():
-        lane = Lane.URGENT if len(wanted) <= _LIVE_IDS else Lane.BULK
-        keys += [queued.key for queued in await runtime.hint(source, wanted, lane, trigger=trigger)]
+        hinted = await runtime.hint(source, dict.fromkeys(wanted, lane_for_request(len(wanted))), trigger)
+        keys += [document.key for document in hinted]
     return keys, since
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from aiohttp import web
 
-from freshdex.domain import is_storable_id
+from freshdex.domain import Trigger, is_storable_id
 from freshdex.errors import TransientError
-from freshdex.registry import reads
+from freshdex.registry import limits, reads
 from freshdex.runtime.context import Runtime
 from freshdex.runtime.http import ProblemError, Route, json_response, read_body
 from freshdex.settings import unknown
@@ -15,8 +15,10 @@ from freshdex_query.auth import authorise, principals_for
 from freshdex_query.freshness import check_now, freshness_block, wait_until_current
 from freshdex_query.schemas import HintRequest, SearchRequest, SweepRequest
 from freshdex_query.search import Result, Searcher
+from freshdex_query.status import report_status
 
 _LONGEST_SWEEP = 3600.0
+_FAILURES_PER_PAGE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,21 +44,12 @@ class Api:
     async def status(self, request: web.Request) -> web.Response:
         runtime = self.runtime
         authorise(runtime.config, request, "admin")
-        sources = await reads.status(runtime.db, runtime.generation, list(runtime.sources))
-        return json_response(
-            {
-                "pending": sum(source["pending"] for source in sources.values()),
-                "sources": sources,
-                "generation": runtime.generation.name,
-                "installation": runtime.generation.installation,
-            }
-        )
+        return json_response(await report_status(runtime))
 
     async def document(self, request: web.Request) -> web.Response:
         runtime = self.runtime
-        authorise(runtime.config, request, "admin")
-        source = self._known(request.match_info["source"])
-        if not is_storable_id(doc_id := request.query.get("id", "").encode(errors="replace").decode()):
+        source = self._administered(request)
+        if not (doc_id := _id_in_query(request, "id")):
             raise ProblemError(400, "name the document with ?id=")
         if not (found := await reads.document(runtime.db, runtime.generation, source, doc_id)):
             raise ProblemError(404, f"{source} has never had a document {doc_id!r}")
@@ -71,9 +64,10 @@ class Api:
         )
 
     async def sweep(self, request: web.Request) -> web.Response:
-        authorise(self.runtime.config, request, "admin")
-        source = self._known(request.match_info["source"])
+        source = self._administered(request)
         body = await read_body(request, SweepRequest)
+        if await limits.is_paused(self.runtime.db, source):
+            raise ProblemError(409, f"{source} is paused: resume it first")
         answer = await self.runtime.bus.request(
             "reconciler.sweep", {"source": source, "confirm_empty": body.confirm_empty}, _LONGEST_SWEEP
         )
@@ -84,10 +78,27 @@ class Api:
     async def hints(self, request: web.Request) -> web.Response:
         authorise(self.runtime.config, request, "admin")
         body = await read_body(request, HintRequest)
-        keys, since = await check_now(self.runtime, {self._known(body.source): body.ids}, trigger="api")
+        keys, since = await check_now(self.runtime, {self._known(body.source): body.ids}, Trigger.API)
         if body.wait and (late := await wait_until_current(self.runtime, keys, since, body.timeout)):
             raise ProblemError(504, f"the hints are stored, and {late} were still pending after {body.timeout:g} s")
         return json_response({"accepted": len(keys)}, status=200 if body.wait else 202)
+
+    async def failures(self, request: web.Request) -> web.Response:
+        source, after = self._administered(request), _id_in_query(request, "after")
+        page = await reads.failures(self.runtime.db, self.runtime.generation, source, after, _FAILURES_PER_PAGE)
+        return json_response({"failures": page, "next": page[-1]["id"] if len(page) == _FAILURES_PER_PAGE else None})
+
+    async def retry(self, request: web.Request) -> web.Response:
+        return json_response({"retried": await self.runtime.retry_failures(self._administered(request))})
+
+    async def pause_or_resume(self, request: web.Request) -> web.Response:
+        paused = request.path.endswith("/pause")
+        await limits.set_paused(self.runtime.db, self._administered(request), paused)
+        return json_response({"paused": paused})
+
+    def _administered(self, request: web.Request) -> str:
+        authorise(self.runtime.config, request, "admin")
+        return self._known(request.match_info["source"])
 
     def _known(self, source: str) -> str:
         if source not in self.runtime.sources:
@@ -117,10 +128,21 @@ class Api:
         }
 
 
+def _id_in_query(request: web.Request, name: str) -> str:
+    doc_id = request.query.get(name, "").encode(errors="replace").decode()
+    if doc_id and not is_storable_id(doc_id):
+        raise ProblemError(400, f"{name}: is not a document's id")
+    return doc_id
+
+
 ROUTES = (
     Route("POST", "/v1/search", Api.search),
     Route("GET", "/v1/status", Api.status),
     Route("GET", "/v1/documents/{source}", Api.document),
     Route("POST", "/v1/sources/{source}/sweep", Api.sweep),
+    Route("GET", "/v1/sources/{source}/failures", Api.failures),
+    Route("POST", "/v1/sources/{source}/retry", Api.retry),
+    Route("POST", "/v1/sources/{source}/pause", Api.pause_or_resume),
+    Route("POST", "/v1/sources/{source}/resume", Api.pause_or_resume),
     Route("POST", "/v1/hints", Api.hints),
 )

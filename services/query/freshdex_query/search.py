@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from freshdex.content.terms import SparseVector
+from freshdex.domain import Trigger
 from freshdex.embedders import Embedder, Vectors
 from freshdex.index import filters
 from freshdex.index.milvus import MAX_CANDIDATES, Index
@@ -14,7 +14,7 @@ from freshdex.registry import reads
 from freshdex.registry.reads import Access, Hit, Served, ShownChunk
 from freshdex.runtime.context import Runtime
 from freshdex.telemetry.traces import tracer
-from freshdex_query.freshness import check_now, wait_until_current
+from freshdex_query.freshness import check_now, ids_by_source, refresh_stale, wait_until_current
 from freshdex_query.ranking import TermWeights, fuse
 from freshdex_query.schemas import SearchRequest
 
@@ -45,6 +45,7 @@ class Searcher:
         queries = await self._queries(request)
         results = await self._find(request, queries, access)
         if (max_age := request.max_age) is None:
+            await refresh_stale(self._runtime, (result.document for result in results))
             return results, 0
 
         def is_too_old(document: Served) -> bool:
@@ -55,14 +56,11 @@ class Searcher:
 
         asked: set[tuple[str, str]] = set()
         for _ in range(_CHECK_ROUNDS):  # a document that was deleted makes room for one that is unchecked
-            old = {(document.source, document.doc_id) for document, _, _ in results if is_too_old(document)} - asked
+            old = [one for one, _, _ in results if is_too_old(one) and (one.source, one.doc_id) not in asked]
             if not old or (remaining := started + request.timeout - time.monotonic()) <= 0:
                 break
-            asked |= old
-            by_source = defaultdict[str, list[str]](list)
-            for source, doc_id in old:
-                by_source[source].append(doc_id)
-            keys, since = await check_now(self._runtime, by_source, trigger="max_age")
+            asked.update((document.source, document.doc_id) for document in old)
+            keys, since = await check_now(self._runtime, ids_by_source(old), Trigger.MAX_AGE)
             await wait_until_current(self._runtime, keys, since, remaining)
             results = await self._find(request, queries, access)
         fresh = [result for result in results if not is_too_old(result.document)]

@@ -4,7 +4,7 @@ from functools import partial
 
 from freshdex.runtime.context import Runtime
 from freshdex.runtime.service import Service
-from freshdex_reconciler import collector, requeue
+from freshdex_reconciler import collector, recheck, requeue
 from freshdex_reconciler.auditor import Auditor
 from freshdex_reconciler.sweeper import Sweeper
 
@@ -13,6 +13,8 @@ async def start(runtime: Runtime) -> None:
     supervisor = runtime.supervisor
     await Sweeper(runtime).start()
     supervisor.every(0.5, "requeue", partial(requeue.republish_overdue, runtime))
+    for name in runtime.sources:
+        supervisor.every(0.25, f"recheck-{name}", partial(recheck.hint_due_rechecks, runtime, name))
     supervisor.every(min(60.0, max(0.5, runtime.config.erase_after / 10)), "eraser", partial(collector.erase, runtime))
 
     index = await runtime.open_index()

@@ -9,7 +9,7 @@ import structlog
 from opentelemetry.trace import SpanKind
 
 from freshdex.actors import log_failure
-from freshdex.domain import Lane, is_storable_id
+from freshdex.domain import Lane, Trigger, is_storable_id
 from freshdex.errors import FreshdexError, TransientError, describe
 from freshdex.registry import sweeps
 from freshdex.registry.sweeps import Report, Sweep
@@ -47,7 +47,9 @@ class Sweeper:
                 if not report.withheld:
                     await self._repair(sweep)
                 report.seconds = round(time.monotonic() - started, 3)
-                await sweep.finish(verified=report.problem is None)
+                await sweep.finish(
+                    verified=report.problem is None, read_lag=self._runtime.config.sources[name].read_lag or 0.0
+                )
             await self._publish(report)
         return report
 
@@ -76,7 +78,11 @@ class Sweeper:
     async def _list(self, sweep: Sweep) -> None:
         report = sweep.report
         try:
-            async for page in self._runtime.sources[report.source].list():
+            pages = self._runtime.sources[report.source].list()
+            while True:
+                async with self._runtime.paces[report.source].turn(is_live=True):
+                    if (page := await anext(pages, None)) is None:
+                        break
                 storable = [listed for listed in page if is_storable_id(listed.id)]
                 if len(storable) < len(page):
                     log.warning("ids skipped: they are empty, too long or hold NUL", source=report.source)
@@ -101,7 +107,7 @@ class Sweeper:
         await sweep.compare()
         for lane, unlisted in ((Lane.REMOVAL, True), (Lane.BULK, False)):
             async for ids in sweep.ids_to_hint(unlisted=unlisted):
-                await self._runtime.hint(sweep.report.source, ids, lane, trigger="sweep")
+                await self._runtime.hint(sweep.report.source, dict.fromkeys(ids, lane), Trigger.SWEEP)
 
     async def _publish(self, report: Report) -> None:
         drift = {"missing": report.missing, "stale": report.stale, "orphaned": report.orphaned}

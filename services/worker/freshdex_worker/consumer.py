@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 import structlog
 from opentelemetry.trace import SpanKind
 
-from freshdex.actors import log_failure
+from freshdex.actors import heartbeat, log_failure
 from freshdex.bus import BATCH, Delivery
 from freshdex.content.parse import NO_TEXT
 from freshdex.domain import Lane, Queue, Queued, backoff
@@ -63,11 +62,8 @@ class LaneConsumer:
             self._slots.release()
 
     async def _run(self, lease: Lease) -> None:
-        renewing = asyncio.create_task(self._renew(lease))
-        try:
+        with heartbeat(lease.seconds, lambda: leases.renew(self._runtime.db, lease)):
             await self._work(lease)
-        finally:
-            renewing.cancel()
         # An edit that landed in mid-flight, a pause between rapid edits, or a retry.
         waiting = {
             Queued(key, lane): wait
@@ -77,12 +73,6 @@ class LaneConsumer:
         if waiting:
             self._timers.update(waiting)
             self._runtime.supervisor.spawn(f"{self._name}-timer", lambda: self._announce(waiting))
-
-    async def _renew(self, lease: Lease) -> None:
-        while True:
-            await asyncio.sleep(lease.seconds / 5)
-            with suppress(TransientError):  # if it runs out, the fence keeps the work from committing
-                await leases.renew(self._runtime.db, lease)
 
     async def _announce(self, waiting: dict[Queued, float]) -> None:
         await asyncio.sleep(min(waiting.values()))

@@ -1,6 +1,7 @@
 """The first stage. It needs neither the embedder nor Milvus, so neither can hold up a delete."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -45,7 +46,10 @@ class Observer:
         self._runtime = runtime
         self._name = name
         self._source = runtime.sources[name]
-        self._fetchers = Pool(runtime.supervisor, f"fetch-{name}", runtime.config.sources[name].concurrency or 8)
+        self._pace = runtime.paces[name]
+        self._fetchers = Pool(runtime.supervisor, f"fetch-{name}", max(1, (self._source.settings.concurrency or 8) - 1))
+        self._checking = asyncio.Lock()
+        self._checked_at = 0.0
         self._parsers = parsers
 
     async def observe(self, lease: Lease) -> None:
@@ -53,7 +57,7 @@ class Observer:
         async with asyncio.TaskGroup() as group:
             running = {
                 group.create_task(self._fetchers.ask(lane, partial(self._look, claim, lane)))
-                for claim in await observations.claim(self._runtime.db, lease)
+                for claim in await observations.claim(self._runtime.db, lease, self._source.settings.read_lag or 0.0)
             }
             # Results are stored as they come, so that a slow fetch holds up no other document.
             while running:
@@ -65,9 +69,10 @@ class Observer:
         document: Document | None = None
         try:
             with tracer.start_as_current_span("fetch", attributes={"id": claim.doc_id}):
-                document = await self._source.fetch(claim.doc_id)
+                async with self._pace.turn(is_live=lane <= Lane.NORMAL):
+                    document = await self._source.fetch(claim.doc_id)
                 if document is None:
-                    await self._source.check()
+                    await self._check_root()
                     if claim.on_spec and claim.fingerprint is not None:
                         raise _UnexpectedAbsenceError("it was not found, and the next sweep decides whether it is gone")
                     return Withdrawn(claim, "absent")
@@ -79,6 +84,16 @@ class Observer:
             return Withdrawn(claim, "refused", document.version if document else error.version, str(error))
         except Exception as error:  # noqa: BLE001 - one bad document never stops the others
             return _Failed(claim, error)
+
+    async def _check_root(self) -> None:
+        """One check serves every absence that was seen before it began."""
+        asked_at = time.monotonic()
+        async with self._checking:
+            if self._checked_at < asked_at:
+                async with self._pace.turn(is_live=True):
+                    began = time.monotonic()
+                    await self._source.check()
+                self._checked_at = began
 
     async def _record(self, lease: Lease, outcomes: Sequence[_Outcome]) -> None:
         if withdrawn := [outcome for outcome in outcomes if isinstance(outcome, Withdrawn)]:

@@ -26,7 +26,7 @@ def make_plan(observed: Observed, generation: Generation, count_tokens: CountTok
     plan.title = observed.title or first_heading or observed.doc_id.rpartition("/")[2]
 
     live = defaultdict[bytes, deque[int]](deque)
-    for row_id, row_hash in observed.live:
+    for row_id, row_hash, _ in observed.live:
         live[row_hash].append(row_id)
     labels = digest(filters.readers_field(observed.readers), filters.facets_field(observed.metadata))
     for position, piece in enumerate(chunks):
@@ -55,4 +55,4 @@ def make_plan(observed: Observed, generation: Generation, count_tokens: CountTok
 
 
 def refusal(observed: Observed, reason: str) -> Plan:
-    return Plan(observed, dropped=[row_id for row_id, _ in observed.live], refusal=reason.replace("\0", ""))
+    return Plan(observed, dropped=[row_id for row_id, _, _ in observed.live], refusal=reason.replace("\0", ""))

@@ -12,7 +12,7 @@ from freshdex.domain import IndexRow, Lane, backoff
 from freshdex.errors import RefusedError
 from freshdex.index.milvus import Index
 from freshdex.index.writer import IndexWriter
-from freshdex.registry import leases, publications
+from freshdex.registry import leases, limits, publications
 from freshdex.registry.leases import Lease
 from freshdex.registry.publications import Claim, NewRow, Observed, Plan
 from freshdex.runtime.context import Runtime
@@ -108,8 +108,10 @@ class _Batch:
     async def _drop_superseded(self) -> None:
         """Its vectors are cached, so little is lost. A document edited without pause is still finished."""
         wanted = await leases.still_held(self._db, self._lease)
+        is_paused = await limits.is_paused(self._db, self._lease.queue.source)
         for key, plan in list(self._plans.items()):
-            if key not in wanted or (wanted[key] > plan.observed.revision and self._attempts[key] < _MAX_YIELDS):
+            is_outdated = wanted.get(key, 0) > plan.observed.revision and self._attempts[key] < _MAX_YIELDS
+            if key not in wanted or is_outdated or is_paused:
                 del self._plans[key]
                 await leases.defer(self._db, self._lease, key, None, 0)
                 await self._discard(plan)

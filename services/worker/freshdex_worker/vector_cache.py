@@ -5,11 +5,11 @@ import time
 from collections.abc import Mapping
 from functools import partial
 
-from freshdex.actors import Pool
+from freshdex.actors import Pool, heartbeat
 from freshdex.domain import Lane
 from freshdex.embedders import Embedder, InputRejectedError
 from freshdex.errors import RefusedError, TransientError
-from freshdex.registry import vectors
+from freshdex.registry import limits, vectors
 from freshdex.runtime.context import Runtime
 from freshdex.telemetry import metrics
 from freshdex.telemetry.traces import tracer
@@ -26,12 +26,14 @@ class VectorCache:
         self._runtime = runtime
         self._embedder = embedder
         self._pool = Pool(runtime.supervisor, "embedder", embedder.concurrency)
-        self._claimed: set[bytes] = set()
+        self._budget = runtime.config.embedder.tokens_per_hour
         self._paused_until = 0.0
-        runtime.supervisor.every(_CLAIM_SECONDS / 4, "embedding-claims", self._renew_claims)
 
     async def get(self, lane: Lane, texts: Mapping[bytes, str]) -> Outcomes:
-        """For each key, its vector or the reason that there is none. Left out: what another job is embedding."""
+        """For each key, its vector or the reason that there is none.
+
+        Left out: what another job is embedding, and what the budget holds back.
+        """
         db = self._runtime.db
         outcomes: Outcomes = {**await vectors.cached(db, texts.keys())}
         metrics.embeddings.add(len(outcomes), {"outcome": "saved"})
@@ -42,22 +44,28 @@ class VectorCache:
         return outcomes
 
     async def _embed_claimed(self, lane: Lane, texts: dict[bytes, str]) -> Outcomes:
-        self._claimed.update(texts)
-        try:
-            outcomes: Outcomes = {**await vectors.cached(self._runtime.db, texts.keys())}
-            missing = [(key, text) for key, text in texts.items() if key not in outcomes]
+        db = self._runtime.db
+        with heartbeat(_CLAIM_SECONDS, lambda: vectors.renew(db, texts.keys(), _CLAIM_SECONDS)):
+            outcomes: Outcomes = {**await vectors.cached(db, texts.keys())}
+            missing = await self._pay(lane, [(key, text) for key, text in texts.items() if key not in outcomes])
             size = self._embedder.batch_size
             batches = (missing[start : start + size] for start in range(0, len(missing), size))
             for embedded in await asyncio.gather(*(self._embed(lane, batch) for batch in batches)):
                 outcomes |= embedded
-        finally:
-            self._claimed.difference_update(texts)
-        await vectors.release(self._runtime.db, texts.keys())
+        await vectors.release(db, texts.keys())
+        if self._budget and (failed := [text for key, text in missing if isinstance(outcomes[key], Exception)]):
+            await limits.spend_tokens(db, -sum(map(self._embedder.count_tokens, failed)))
         return outcomes
 
-    async def _renew_claims(self) -> None:
-        if self._claimed:
-            await vectors.renew(self._runtime.db, list(self._claimed), _CLAIM_SECONDS)
+    async def _pay(self, lane: Lane, texts: list[tuple[bytes, str]]) -> list[tuple[bytes, str]]:
+        """The texts that may be embedded now. Live edits count against the budget, and never wait for it."""
+        if not self._budget:
+            return texts
+        costs = [self._embedder.count_tokens(text) for _, text in texts]
+        if lane is Lane.BULK:
+            return texts[: await limits.reserve_tokens(self._runtime.db, costs, self._budget)]
+        await limits.spend_tokens(self._runtime.db, sum(costs))
+        return texts
 
     async def _embed(self, lane: Lane, batch: list[tuple[bytes, str]]) -> Outcomes:
         texts = dict(batch)

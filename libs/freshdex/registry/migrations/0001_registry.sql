@@ -21,14 +21,75 @@ CREATE UNIQUE INDEX one_generation_serves ON generations (state) WHERE state = '
 CREATE TABLE sources (
     name text PRIMARY KEY,
     root text NOT NULL,
-    -- The start of the last complete sweep. It verifies every document that is in order.
+    paused boolean NOT NULL DEFAULT false,
+    -- A complete sweep, or a feed that has caught up, verifies as of this moment every document that is in order.
     watermark timestamptz,
+    watermark_by text,
+    -- The last complete sweep saw every change from before this moment.
+    swept_through timestamptz,
     sweep_wanted_at timestamptz NOT NULL DEFAULT now(),
     swept_at timestamptz,
     last_sweep jsonb,
     failed_sweeps integer NOT NULL DEFAULT 0,
     problem text
 );
+
+CREATE TABLE feeds (
+    source text PRIMARY KEY REFERENCES sources,
+    name text NOT NULL,
+    cursor text,
+    -- When the first of an unbroken chain of cursors was in hand.
+    chain_since timestamptz,
+    due_at timestamptz NOT NULL DEFAULT now(),
+    lease bigint,
+    lease_until timestamptz,
+    attempts integer NOT NULL DEFAULT 0,
+    problem text
+);
+
+-- The limits on requests to a source, which all workers share.
+CREATE UNLOGGED TABLE paces (
+    source text PRIMARY KEY,
+    -- When each turn in progress runs out, by its token.
+    turns jsonb NOT NULL DEFAULT '{}',
+    next_at timestamptz NOT NULL DEFAULT now(),
+    throttled_until timestamptz NOT NULL DEFAULT now(),
+    live_waits_until timestamptz NOT NULL DEFAULT now()
+);
+
+-- Takes a turn and returns 0, or returns the seconds after which to ask again.
+CREATE FUNCTION take_turn(name text, token text, is_live boolean, slots integer, gap float8, hold float8)
+RETURNS float8 LANGUAGE plpgsql AS $$
+DECLARE
+    pace paces;
+    moment timestamptz;
+    free_at timestamptz;
+    poll CONSTANT interval = '15 ms';
+BEGIN
+    INSERT INTO paces (source) VALUES (name) ON CONFLICT DO NOTHING;
+    SELECT * INTO pace FROM paces WHERE source = name FOR UPDATE;
+    moment = clock_timestamp();
+    SELECT
+        coalesce(jsonb_object_agg(key, value), '{}'),
+        -- Bulk work leaves one slot free, and stands back while a live edit waits.
+        greatest(
+            pace.next_at,
+            pace.throttled_until,
+            CASE WHEN NOT is_live THEN pace.live_waits_until END,
+            CASE WHEN count(*) >= slots - (NOT is_live AND slots > 1)::int THEN moment + poll END
+        )
+    INTO pace.turns, free_at FROM jsonb_each_text(pace.turns) WHERE value::timestamptz > moment;
+    IF free_at > moment THEN
+        UPDATE paces SET live_waits_until = free_at + 3 * poll WHERE source = name AND is_live;
+        RETURN extract(epoch FROM free_at - moment);
+    END IF;
+    UPDATE paces SET
+        turns = pace.turns || jsonb_build_object(token, moment + make_interval(secs => hold)),
+        next_at = moment + make_interval(secs => gap),
+        live_waits_until = CASE WHEN is_live THEN moment ELSE live_waits_until END
+    WHERE source = name;
+    RETURN 0;
+END $$;
 
 -- What the source was last seen to hold.
 CREATE TABLE documents (
@@ -51,6 +112,10 @@ CREATE TABLE documents (
     on_spec boolean NOT NULL,
     streak integer NOT NULL DEFAULT 0,
     checked_at timestamptz,
+    -- For a source whose reads may trail its events: when to look again, and how many events showed no change yet.
+    recheck_at timestamptz,
+    rechecks smallint NOT NULL DEFAULT 0,
+    unconfirmed integer NOT NULL DEFAULT 0,
 
     presence text NOT NULL DEFAULT 'unknown' CHECK (presence IN ('unknown', 'present', 'absent', 'refused')),
     -- Raised whenever a generation should show something else.
@@ -66,6 +131,7 @@ CREATE TABLE documents (
     UNIQUE (source, doc_id)
 ) WITH (fillfactor = 80);
 CREATE INDEX documents_to_observe ON documents (source, lane, due_at) WHERE wanted > done;
+CREATE INDEX documents_to_recheck ON documents (source, recheck_at) WHERE recheck_at IS NOT NULL;
 CREATE INDEX tombstones ON documents (checked_at) WHERE presence = 'absent';
 
 CREATE TABLE contents (
@@ -97,6 +163,8 @@ CREATE TABLE publications (
     metadata json,
     readers text[],
     indexed_at timestamptz,
+    -- When an edit last brought words that the document did not have.
+    reworded_at timestamptz,
     -- These describe revision `done`, and are read only while the document has moved on from it.
     version text,
     url text,
@@ -124,6 +192,12 @@ CREATE UNLOGGED TABLE embedding_claims (
     until timestamptz NOT NULL
 );
 
+-- Tokens sent to the embedder, by the minute. Kept only while there is a budget.
+CREATE TABLE embedding_spend (
+    minute timestamptz PRIMARY KEY,
+    tokens bigint NOT NULL
+);
+
 -- Milvus has no transactions, so `state` decides which of its rows may be shown.
 CREATE TABLE chunks (
     id bigint PRIMARY KEY,
@@ -149,9 +223,10 @@ CREATE INDEX chunks_to_collect ON chunks (state, state_since) WHERE state <> 'li
 CREATE FUNCTION edit_pause(streak integer) RETURNS interval LANGUAGE sql IMMUTABLE
 RETURN least(greatest(streak - 3, 0) * interval '100 ms', interval '1 s');
 
--- Whether a sweep that began at `watermark` vouches for the document's observed version.
+-- Whether the watermark vouches for the document's observed version.
 CREATE FUNCTION is_covered(d documents, watermark timestamptz) RETURNS boolean LANGUAGE sql IMMUTABLE
-RETURN d.wanted = d.done AND d.reason IS NULL AND d.withheld_at IS NULL AND watermark > d.verified_at;
+RETURN d.wanted = d.done AND d.reason IS NULL AND d.withheld_at IS NULL AND d.recheck_at IS NULL
+    AND watermark > d.verified_at;
 
 -- Each document as one generation shows it: the only place that decides state and freshness.
 CREATE VIEW served AS
@@ -167,7 +242,7 @@ SELECT
     END AS state,
     coalesce(d.reason, p.reason) AS reason,
     coalesce(p.wanted > p.done, false) AS is_behind,
-    p.title, p.metadata, p.indexed_at,
+    p.title, p.metadata, p.indexed_at, p.reworded_at,
     p.readers AS published_readers,
     d.readers AS observed_readers,
     CASE WHEN p.wanted > p.done THEN p.version ELSE d.version END AS version,
@@ -180,7 +255,7 @@ SELECT
     END AS verified_at,
     CASE
         WHEN p.wanted > p.done THEN p.verified_by
-        WHEN is_covered(d, s.watermark) THEN 'sweep'
+        WHEN is_covered(d, s.watermark) THEN s.watermark_by
         ELSE d.verified_by
     END AS verified_by
 FROM documents d

@@ -34,8 +34,8 @@ _ROOM_FOR_FIELDS = 1_000_000
 def _time_or_none(value: Any, validate: Any) -> datetime | None:
     """A date is only shown, so one that cannot be read does not cost the document."""
     with suppress(ValidationError, OverflowError):
-        if moment := validate(value):
-            return datetime.astimezone(moment if moment.tzinfo else moment.replace(tzinfo=UTC), UTC)
+        if isinstance(moment := validate(value), datetime):
+            return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
     return None
 
 

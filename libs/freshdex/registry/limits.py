@@ -1,0 +1,73 @@
+"""Limits that hold across all workers: requests to a source, and tokens for the embedder."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from freshdex.registry.database import Database
+
+_SPENT = "SELECT coalesce(sum(tokens), 0)::bigint FROM embedding_spend WHERE minute > now() - interval '61 min'"
+_SPEND = """
+WITH forgotten AS (DELETE FROM embedding_spend WHERE minute < now() - interval '2 h')
+INSERT INTO embedding_spend AS s VALUES (date_trunc('minute', now()), $1)
+ON CONFLICT (minute) DO UPDATE SET tokens = s.tokens + $1
+"""
+
+
+async def take_turn(
+    db: Database, source: str, token: str, *, is_live: bool, slots: int | None, gap: float, hold: float
+) -> float:
+    """0 with the turn taken, or else the seconds after which to ask again."""
+    return float(await db.value("SELECT take_turn($1, $2, $3, $4, $5, $6)", source, token, is_live, slots, gap, hold))
+
+
+async def renew_turn(db: Database, source: str, token: str, hold: float) -> None:
+    await db.fetch(
+        """
+        UPDATE paces SET turns = turns || jsonb_build_object($2::text, now() + make_interval(secs => $3))
+        WHERE source = $1 AND turns ? $2
+        """,
+        source,
+        token,
+        hold,
+    )
+
+
+async def end_turn(db: Database, source: str, token: str, throttle: float) -> None:
+    """With `throttle`, nobody gets a turn for that many seconds."""
+    await db.fetch(
+        """
+        UPDATE paces SET
+            turns = turns - $2::text, throttled_until = greatest(throttled_until, now() + make_interval(secs => $3))
+        WHERE source = $1
+        """,
+        source,
+        token,
+        throttle,
+    )
+
+
+async def set_paused(db: Database, source: str, paused: bool) -> None:
+    await db.fetch("UPDATE sources SET paused = $2 WHERE name = $1", source, paused)
+
+
+async def is_paused(db: Database, source: str) -> bool:
+    return bool(await db.value("SELECT paused FROM sources WHERE name = $1", source))
+
+
+async def tokens_spent(db: Database) -> int:
+    """In the last hour, rounded outwards to whole minutes."""
+    return int(await db.value(_SPENT))
+
+
+async def spend_tokens(db: Database, tokens: int) -> None:
+    await db.fetch(_SPEND, tokens)
+
+
+async def reserve_tokens(db: Database, costs: Sequence[int], budget: int) -> int:
+    """Spends for as many of the texts as the budget still covers, and returns that number."""
+    async with db.transaction() as connection:
+        await connection.execute("SELECT pg_advisory_xact_lock(hashtext('freshdex.budget'))")
+        left = budget - await connection.fetchval(_SPENT)
+        if covered := [total for total in accumulate(costs) if total <= left]:
+            await connection.execute(_SPEND, covered[-1])
+    return len(covered)

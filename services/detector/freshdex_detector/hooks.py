@@ -1,0 +1,34 @@
+"""`/v1/hooks/{source}`."""
+
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from freshdex.domain import Trigger
+from freshdex.errors import MalformedEventError, UnauthenticatedError
+from freshdex.runtime.http import ProblemError, Route, json_response
+from freshdex.sources import Event, Pushable
+from freshdex_detector.intake import Intake
+
+
+@dataclass(frozen=True, slots=True)
+class Hooks:
+    receivers: dict[str, tuple[Pushable, Intake]]
+
+    async def receive(self, request: web.Request) -> web.Response:
+        if (receiver := self.receivers.get(request.match_info["source"])) is None:
+            raise ProblemError(404, "no source of that name takes webhooks")
+        source, intake = receiver
+        try:
+            receipt = await source.receive(Event(request.method, request.headers, request.query, await request.read()))
+        except UnauthenticatedError as error:
+            raise ProblemError(401, str(error)) from error
+        except MalformedEventError as error:
+            raise ProblemError(400, str(error)) from error
+        await intake.submit(receipt.changes, Trigger.WEBHOOK)
+        response = json_response(dict(receipt.answer))
+        response.headers.update(receipt.headers)
+        return response
+
+
+ROUTES = [Route(method, "/v1/hooks/{source}", Hooks.receive) for method in ("POST", "OPTIONS")]

@@ -1,0 +1,77 @@
+"""One actor for each feed. Every replica runs it, and a lease lets one poll at a time."""
+
+import asyncio
+from functools import partial
+
+import structlog
+
+from freshdex.actors import heartbeat, log_failure
+from freshdex.domain import Trigger, backoff, is_storable_id
+from freshdex.errors import CursorExpiredError, TransientError, describe
+from freshdex.registry import feeds, hints
+from freshdex.registry.feeds import Poll
+from freshdex.runtime.context import Runtime
+from freshdex.sources import Changes, Feed
+from freshdex_detector.intake import Intake
+
+log = structlog.get_logger()
+
+LEASE_SECONDS = 5.0
+
+_SOONEST_LOOK = 0.25
+
+
+class Poller:
+    def __init__(self, runtime: Runtime, name: str, feed: Feed, intake: Intake) -> None:
+        self._runtime = runtime
+        self._name = name
+        self._feed = feed
+        self._intake = intake
+
+    async def waiting_for(self) -> str | None:
+        started = await feeds.has_started(self._runtime.db, self._name)
+        return None if started else f"the feed of {self._name} has no cursor yet"
+
+    async def run(self) -> None:
+        db = self._runtime.db
+        while not self._runtime.supervisor.draining:
+            poll = await feeds.claim(db, self._name, LEASE_SECONDS)
+            if not isinstance(poll, Poll):
+                await asyncio.sleep(min(poll, LEASE_SECONDS) if poll > 0 else _SOONEST_LOOK)
+                continue
+            try:
+                with (
+                    heartbeat(LEASE_SECONDS, partial(feeds.renew, db, poll, LEASE_SECONDS)),
+                    self._runtime.supervisor.job(),
+                ):
+                    await self._poll(poll)
+            except CursorExpiredError as error:
+                log.warning("cursor expired, so sweeping", source=self._name, reason=str(error))
+                await feeds.restart(db, poll)
+                await asyncio.sleep(_SOONEST_LOOK)
+            except Exception as error:  # noqa: BLE001 - the cursor stays, so nothing is lost
+                if not poll.attempts:
+                    log_failure("feed failed", error, source=self._name)
+                interval = self._feed.poll_interval
+                wait = backoff(poll.attempts, first=min(interval, 1.0), ceiling=max(interval, 10.0))
+                retry_after = error.retry_after if isinstance(error, TransientError) else 0.0
+                await feeds.fail(db, poll, describe(error), max(wait, retry_after))
+
+    async def _poll(self, poll: Poll) -> None:
+        runtime, feed = self._runtime, self._feed
+        async with runtime.paces[self._name].turn(is_live=True):
+            page = await feed.read(poll.cursor)
+        if page.has_more and page.cursor == poll.cursor:
+            raise TransientError("the feed has more, and yet its cursor does not move")
+        ids = list(page.ids)
+        if listed := [entry for entry in page.listed if is_storable_id(entry.id)]:
+            ids += await hints.ids_with_other_version(runtime.db, self._name, listed)
+        save_cursor = partial(
+            feeds.advance,
+            poll=poll,
+            cursor=page.cursor,
+            wait=0.0 if page.has_more else feed.poll_interval,
+            verifies=feed.is_gap_free and not page.has_more,
+            read_lag=runtime.config.sources[self._name].read_lag or 0.0,
+        )
+        await self._intake.submit(Changes(ids), Trigger.FEED, save_cursor)
