@@ -1,0 +1,1 @@
+"""Each vendor's events: who sent them, and which keys they name."""

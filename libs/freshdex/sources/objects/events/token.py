@@ -1,0 +1,27 @@
+"""The shared secret, for senders that do not sign."""
+
+import hmac
+from collections.abc import Sequence
+
+from freshdex.errors import UnauthenticatedError
+from freshdex.sources.triggers import Event
+
+
+def bearer(event: Event) -> str:
+    scheme, _, value = event.headers.get("Authorization", "").partition(" ")
+    return value.strip() if scheme.lower() == "bearer" else ""
+
+
+def is_carried(event: Event, tokens: Sequence[str]) -> bool:
+    """Some senders cannot set Authorization, and some no header at all. Any token will do, for rotation."""
+    offers = (bearer(event), event.headers.get("X-Freshdex-Token", ""), event.query.get("token", ""))
+    return any(
+        hmac.compare_digest(offer.encode(errors="surrogatepass"), token.encode())
+        for offer in offers
+        for token in tokens
+    )
+
+
+def require(event: Event, tokens: Sequence[str]) -> None:
+    if not is_carried(event, tokens):
+        raise UnauthenticatedError("the token is wrong or missing" if tokens else "this source has no webhook_token")
