@@ -2,7 +2,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,\
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)))
 BIN := .venv/bin
 
-.PHONY: install demo test lint lock
+.PHONY: install demo test test-stores lint lock
 
 install: .venv/installed
 
@@ -17,6 +17,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest
+
+test-stores: install
+	$(BIN)/pytest tests/stores
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,5 +1,7 @@
 """Answers that no real server gives on demand, from a scripted one."""
 
+import os
+
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
@@ -26,6 +28,7 @@ class Script:
 
     async def answer(self, request):
         self.requests += 1
+        self.signature = request.headers.get("Authorization")
         if "list-type" not in request.query:
             return self.object()
         return self.later_page() if "continuation-token" in request.query else self.first_page()
@@ -76,12 +79,17 @@ async def test_a_later_page_that_fails_fails_the_listing(store, answer):
         await listing(store.source)
 
 
-@pytest.mark.parametrize("key", ["x//y.md", "x/../y.md", "x/./y.bin"])
+@pytest.mark.parametrize("key", ["x//y.md", "x/../y.md", "x/./y.bin", "x\x7fy.md"])
 async def test_a_key_that_obstore_cannot_hold_fails_the_listing_by_name(store, key):
     store.first_page, store.later_page = lambda: page("a.md", more=True), lambda: page(key, "z.md")
     with pytest.raises(SourceUnavailableError, match="Rename") as raised:
         await listing(store.source)
     assert key in str(raised.value)
+
+
+async def test_a_leading_slash_is_lost_and_the_listing_goes_on(store):
+    store.first_page, store.later_page = lambda: page("/z.md", more=True), lambda: page("a.md")
+    assert (await listing(store.source)).keys() == {"z.md", "a.md"}
 
 
 async def test_a_failure_does_not_show_the_signature(store):
@@ -92,22 +100,39 @@ async def test_a_failure_does_not_show_the_signature(store):
     assert "hush" not in str(raised.value)
 
 
-async def test_credentials_come_from_an_aws_profile(tmp_path, monkeypatch):
+@pytest.fixture
+def keyless(store, monkeypatch):
+    """A source without keys of its own, on a machine that has none either."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, os.devnull)
+    return S3Source(S3Settings(bucket="docs", endpoint=store.url))
+
+
+async def test_credentials_come_from_the_environment_and_the_endpoint_does_not(store, keyless, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "FROMENV")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "test")
+    async with RawTestServer((other := Script()).answer, host="127.0.0.1") as server:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{server.port}")
+        await keyless.check()
+    assert other.requests == 0
+    assert "Credential=FROMENV/" in store.signature
+
+
+async def test_credentials_come_from_a_profile(store, keyless, tmp_path, monkeypatch):
     (file := tmp_path / "config").write_text(
         "[profile docs]\naws_access_key_id = FROMFILE\naws_secret_access_key = test\nregion = eu-north-1\n"
     )
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_REGION", "AWS_DEFAULT_REGION"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     monkeypatch.setenv("AWS_CONFIG_FILE", str(file))
     monkeypatch.setenv("AWS_PROFILE", "docs")
-    signatures = []
+    await keyless.check()
+    assert "Credential=FROMFILE/" in store.signature
+    assert "/eu-north-1/" in store.signature
 
-    async def answer(request):
-        signatures.append(request.headers["Authorization"])
-        return page()
 
-    async with RawTestServer(answer, host="127.0.0.1") as server:
-        await S3Source(S3Settings(bucket="docs", endpoint=f"http://127.0.0.1:{server.port}")).check()
-    assert "Credential=FROMFILE/" in signatures[0]
-    assert "/eu-north-1/" in signatures[0]
+async def test_having_no_credentials_is_no_absence(store, keyless):
+    with pytest.raises(SourceUnavailableError, match="no AWS credentials"):
+        await keyless.fetch("a.md")
+    assert store.requests == 0
