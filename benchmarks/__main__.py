@@ -31,6 +31,9 @@ async def measure(name: str, corpus: Corpus, scratch: Path, options: argparse.Na
         files = corpus.newest()
         folder, running = start("speed")
         async with running as system:
+            if name == "pathway":  # starts its pipeline, which is not timed
+                await system.catch_up()
+                await asyncio.sleep(3)
             figures = await measures.first_index(system, folder, files, embedder)
             if name != "pathway":  # it only ever streams
                 figures |= await measures.quiet_sweep(system)

@@ -78,7 +78,8 @@ async def main() -> None:
                 )
                 bare.start()
                 await up.prints("Ready")
-                await up.ok("POST", "/v1/sources/docs/pause")  # nothing consumes the bare handler's messages either
+                await up.ok("POST", "/v1/sources/docs/pause")
+                (worker := up.child("worker")).suspend()  # nothing consumes the bare handler's messages either
                 print("| connections | bare, per second | freshdex, per second | ratio |\n| --- | --- | --- | --- |")
                 sent = 0
                 for connections in options.connections:
@@ -92,6 +93,7 @@ async def main() -> None:
                     theirs, ours = map(statistics.median, zip(*rounds, strict=True))
                     print(f"| {connections} | {theirs:,.0f} | {ours:,.0f} | {ours / theirs:.2f} |")
                 bare.terminate()
+                worker.resume()
                 if (stored := (await up.status())["pending"]) != sent:
                     raise RuntimeError(f"{sent} webhooks were acknowledged, and {stored} stored")
 

@@ -127,7 +127,7 @@ class Bus:
                 subject = self._work_subject(Queue(stage, lane, source))
                 keys = [document.key for document in group]
                 for start in range(0, len(keys), BATCH):
-                    await self._publish(subject, {"documents": keys[start : start + BATCH]}, headers)
+                    await self._announce(subject, keys[start : start + BATCH], headers)
         except TransientError as error:
             log.warning("work stored but not announced", reason=describe(error))
 
@@ -159,7 +159,9 @@ class Bus:
 
     async def publish_drift(self, source: str, report: object) -> None:
         await self.ensure_streams()
-        await self._publish(f"{self._prefix}.drift.{_token(source)}", report, trace_headers())
+        with _outages():
+            subject = f"{self._prefix}.drift.{_token(source)}"
+            await self._jetstream.publish(subject, orjson.dumps(report), headers=trace_headers() or None)
 
     async def request(self, topic: str, body: object, timeout: float) -> Any:
         with _outages():
@@ -188,11 +190,12 @@ class Bus:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
 
-    async def _publish(self, subject: str, body: object, headers: dict[str, str]) -> None:
+    async def _announce(self, subject: str, keys: list[int], headers: dict[str, str]) -> None:
+        """The stream's acknowledgement is not waited for: the work is already durable in the registry."""
         if not self.is_connected:
             raise TransientError("NATS is not available: not connected")
         with _outages():
-            await self._jetstream.publish(subject, orjson.dumps(body), headers=dict(headers) or None)
+            await self._client.publish(subject, orjson.dumps({"documents": keys}), headers=headers or None)
 
     def _work_subject(self, queue: Queue) -> str:
         return f"{self._prefix}.work.{queue.stage}.{queue.lane.name.lower()}.{_token(queue.source)}"

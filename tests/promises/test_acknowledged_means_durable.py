@@ -12,7 +12,7 @@ async def test_an_accepted_hint_survives_a_lost_message_and_a_crash(stack, monke
     await stack.stop("reconciler")
     stack.write("a.md", "apple")
     with monkeypatch.context() as patch:
-        patch.setattr(Bus, "_publish", unavailable)
+        patch.setattr(Bus, "_announce", unavailable)
         await stack.hint("a.md", wait=False)
     await stack.crash("query")
     await stack.start("query")

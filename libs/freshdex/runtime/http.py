@@ -20,7 +20,8 @@ from freshdex.telemetry import metrics
 from freshdex.telemetry.traces import continue_trace
 
 MAX_BODY = 1024 * 1024
-PROBES = ("/healthz", "/readyz", "/metrics")
+_UNOBSERVED = ("/healthz", "/readyz", "/metrics", "/v1/hooks/")
+"""A span would cost a third of a webhook's time, so its trace starts at the hint unless its sender has one."""
 
 StateT = TypeVar("StateT")
 BodyT = TypeVar("BodyT", bound=BaseModel)
@@ -73,7 +74,7 @@ async def read_body(request: web.Request, model: type[BodyT]) -> BodyT:
 @web.middleware
 async def observed(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Continues the caller's trace, times the request, and turns every failure into a problem document."""
-    if request.path in PROBES:
+    if request.path.startswith(_UNOBSERVED) and "traceparent" not in request.headers:
         return await _answer(request, handler)
     resource = request.match_info.route.resource
     route = resource.canonical if resource else "unmatched"

@@ -1,7 +1,7 @@
 """Carries a trace from one service to the next."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 from opentelemetry import propagate, trace
 from opentelemetry.context import Context
@@ -16,9 +16,11 @@ def trace_headers() -> dict[str, str]:
     return headers
 
 
-def join_traces(name: str, spans: Sequence[trace.Span]) -> AbstractContextManager[trace.Span]:
-    """A span below the first of these, with links to the others."""
-    first, *others = spans
+def join_traces(name: str, spans: Sequence[trace.Span]) -> AbstractContextManager[object]:
+    """A span below the first of these that is in a trace, with links to the others."""
+    if not (traced := [span for span in spans if span is not trace.INVALID_SPAN]):
+        return nullcontext()
+    first, *others = traced
     links = [trace.Link(other.get_span_context()) for other in others]
     return tracer.start_as_current_span(name, trace.set_span_in_context(first), links=links)
 

@@ -94,7 +94,8 @@ END $$;
 -- What the source was last seen to hold.
 CREATE TABLE documents (
     key bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    source text NOT NULL REFERENCES sources,
+    -- Not a foreign key, whose check would lock the one source row for every hint.
+    source text NOT NULL,
     doc_id text COLLATE "C" NOT NULL,
 
     -- Each hint raises `wanted`. A worker reads it before it fetches, and stores that as `done`.
