@@ -13,7 +13,6 @@ from freshdex.testing.embedder import HashingEmbedder
 
 Figures = dict[str, float]
 
-_REST = 0.3
 _GIVE_UP = 300.0
 
 
@@ -65,6 +64,11 @@ async def until(system: System, sentence: str, mode: str, *, found: bool, announ
     return time.perf_counter() - started
 
 
+async def rest(chance: random.Random) -> None:
+    """Of random length, so that edits do not fall in step with a system that polls."""
+    await asyncio.sleep(chance.uniform(0.3, 0.8))
+
+
 def new_sentence(chance: random.Random) -> str:
     return " ".join("".join(chance.choices("bcdfghjklmnpqrstvwxz", k=5)) for _ in range(24)) + "."
 
@@ -76,11 +80,11 @@ async def live_changes(system: System, folder: Path, files: Files, count: int, m
     sentences = {name: new_sentence(chance) for name in chance.sample(names, min(count, len(names) // 2))}
     edits, deletes = [], []
     for name, sentence in sentences.items():
-        await asyncio.sleep(_REST)
+        await rest(chance)
         apply(folder, {name: files[name] + f"\n\n{sentence}\n".encode()})
         edits.append(await until(system, sentence, mode, found=True))
     for name, sentence in sentences.items():
-        await asyncio.sleep(_REST)
+        await rest(chance)
         apply(folder, {name: None})
         deletes.append(await until(system, sentence, mode, found=False))
     return percentiles("edit to searchable", edits) | percentiles("delete to gone", deletes)
@@ -99,6 +103,7 @@ async def edit_in_storm(system: System, folder: Path, size: int, rounds: int, *,
     for _ in range(rounds):
         files = {f"storm/{n}.md": " ".join(new_sentence(chance) for _ in range(5)).encode() for n in range(size)}
         await asyncio.sleep(1)
+        await rest(chance)
         await asyncio.to_thread(apply, folder, files)
         first.append(await edit())
         while throughout and await system.is_busy():

@@ -70,7 +70,7 @@ def start() -> None:
         metric=BruteForceKnnMetricKind.COS,
     )
     queries, respond = pw.io.http.rest_connector(
-        "127.0.0.1", SETTINGS["port"], schema=Query, autocommit_duration_ms=COMMIT_MS, delete_completed_queries=True
+        "127.0.0.1", SETTINGS["port"], schema=Query, autocommit_duration_ms=COMMIT_MS, delete_completed_queries=False
     )
     queries = queries.with_columns(vector=embed(pw.this.text))
     respond(DataIndex(chunks, nearest).query_as_of_now(queries.vector, 10).select(result=pw.right.text))

@@ -5,7 +5,10 @@ import shutil
 
 import pytest
 
+from freshdex.errors import TransientError
 from freshdex.registry import sweeps
+from freshdex.sources.folder import FolderSource
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -103,3 +106,22 @@ async def test_links_to_a_folder_do_not_blind_its_watch(new_stack):
     for word in ("lemon", "plum"):
         stack.write("v2/a.md", word)
         await stack.shows(word, "v2/a.md")
+
+
+async def test_a_watch_that_fails_is_reported_and_swept_for_only_once_it_is_back(new_stack, monkeypatch):
+    attempts = []
+
+    async def unavailable(_source):
+        attempts.append(1)
+        raise TransientError("the queue is away")
+        yield
+
+    with monkeypatch.context() as patch:
+        patch.setattr(FolderSource, "watch", unavailable)
+        stack = await (await new_stack()).start()
+        stack.write("a.md", "apple")
+        wanted = len(attempts) + 2
+        await eventually(lambda: len(attempts) >= wanted)
+        assert ((await stack.status())["problem"], await stack.found("apple")) == ("the queue is away", set())
+    await stack.shows("apple", "a.md")
+    await eventually(lambda: stack.sql("SELECT watch_problem IS NULL FROM sources"))

@@ -1,4 +1,5 @@
 import asyncio
+import time
 from functools import partial
 
 import pytest
@@ -75,3 +76,17 @@ def test_a_burst_waits_and_a_lone_edit_beside_it_does_not():
     assert gate.live([("policy", "b")]) == {"b"}
     now += 1
     assert gate.live([("import1", "1")]) == {"1"}
+
+
+async def test_bulk_work_gives_way_to_a_live_edit_but_not_to_an_endless_run_of_them():
+    async with Supervisor.running() as supervisor:
+        pool = Pool(supervisor, "pool", 1)
+        supervisor.right_of_way.claim()
+        bulk = asyncio.create_task(pool.compute(Lane.BULK, time.monotonic))
+        started = time.monotonic()
+        for _ in range(3000):
+            if not bulk.done():
+                supervisor.right_of_way.claim()
+                await asyncio.sleep(0.001)
+        assert bulk.done()
+        assert bulk.result() > started + 0.03

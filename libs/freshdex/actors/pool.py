@@ -17,6 +17,7 @@ _MAX_OVERTAKES = 8
 
 
 class _Letter(NamedTuple):
+    lane: Lane
     work: Callable[[], Coroutine[Any, Any, Any]]
     answer: asyncio.Future[Any]
     context: contextvars.Context
@@ -30,6 +31,7 @@ class Pool:
         self._room = {lane: asyncio.Semaphore(_MAILBOX_SIZE) for lane in Lane}
         self._overtaken = dict.fromkeys(Lane, 0)
         self._arrived = asyncio.Event()
+        self._right_of_way = supervisor.right_of_way
         for number in range(size):
             supervisor.spawn(f"{name}-{number}", partial(self._serve, tuple(Lane)))
         supervisor.spawn(f"{name}-express", partial(self._serve, tuple(lane for lane in Lane if lane is not Lane.BULK)))
@@ -37,7 +39,7 @@ class Pool:
     async def ask(self, lane: Lane, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         async with self._room[lane]:
             answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-            self._letters[lane].append(_Letter(work, answer, contextvars.copy_context()))
+            self._letters[lane].append(_Letter(lane, work, answer, contextvars.copy_context()))
             self._arrived.set()
             return await answer
 
@@ -50,6 +52,8 @@ class Pool:
             while (letter := self._take(lanes)) is None:
                 self._arrived.clear()
                 await self._arrived.wait()
+            if letter.lane is Lane.BULK:
+                await self._right_of_way.give()
             if letter.answer.cancelled():
                 continue
             try:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import structlog
 
+from freshdex.actors.right_of_way import RightOfWay
 from freshdex.domain import backoff
 from freshdex.errors import FreshdexError, TransientError, describe
 from freshdex.telemetry import metrics
@@ -23,6 +24,7 @@ class Supervisor:
     def __init__(self, group: asyncio.TaskGroup) -> None:
         self.draining = False
         self.drain_seconds = 5.0
+        self.right_of_way = RightOfWay()
         self._group = group
         self._actors: set[asyncio.Task[None]] = set()
         self._jobs = 0

@@ -54,6 +54,9 @@ class Intake:
         if changes.prefixes:
             missing.update(await hints.ids_below(self._runtime.db, self._source, changes.prefixes))
         lanes = self._lanes(changes.touched, missing)
+        if latest := [doc_id for doc_id in changes.touched[-_TAIL:] if lanes[doc_id] is Lane.BULK]:
+            self._tail.extend(latest)
+            self._bursting.set()
         if together_with or (len(lanes) <= _SMALL and trigger is not Trigger.WEBHOOK):
             await self._store(lanes, trigger, together_with)
         elif len(lanes) <= _SMALL:
@@ -103,8 +106,6 @@ class Intake:
     ) -> None:
         hinted = await self._runtime.hint(self._source, lanes, trigger, together_with)
         if bulk := [document for document in hinted if document.lane is Lane.BULK]:
-            self._tail.extend([doc_id for doc_id, lane in lanes.items() if lane is Lane.BULK][-_TAIL:])
-            self._bursting.set()
             await self._promote(self._odd_ones_out(bulk))
 
     def _odd_ones_out(self, bulk: Sequence[Hinted]) -> set[str]:

@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from freshdex.domain import Trigger
 from freshdex.errors import TransientError
-from freshdex.registry import sweeps
+from freshdex.registry import feeds
 from freshdex.runtime.context import Runtime
 from freshdex.sources import Watchable
 from freshdex_detector.intake import Intake
@@ -24,14 +24,20 @@ class Watcher:
         return None if self._settled else f"the watch on {self._name} is not in place"
 
     async def run(self) -> None:
+        is_in_place = False
         try:
             async with aclosing(self._source.watch()) as watch:
                 async for changes in watch:
                     with self._runtime.supervisor.job():
                         await self._intake.submit(changes, Trigger.WATCH)
-                    self._settled = True
+                    if not is_in_place:
+                        await self._settle(None)
+                        is_in_place = True
         except TransientError as error:
-            await sweeps.request(self._runtime.db, [self._name], problem=str(error))
-            self._settled = True  # an unhealthy source is no reason to turn away the others' work
+            await self._settle(str(error))  # an unhealthy source is no reason to turn away the others' work
             raise
+        await self._settle(None)
+
+    async def _settle(self, problem: str | None) -> None:
+        await feeds.note_watch(self._runtime.db, self._name, problem)
         self._settled = True

@@ -62,6 +62,11 @@ class LaneConsumer:
             self._slots.release()
 
     async def _run(self, lease: Lease) -> None:
+        right_of_way = self._runtime.supervisor.right_of_way
+        if self._queue.lane <= Lane.NORMAL:
+            right_of_way.claim()
+        else:
+            await right_of_way.give()
         with heartbeat(lease.seconds, lambda: leases.renew(self._runtime.db, lease)):
             await self._work(lease)
         # An edit that landed in mid-flight, a pause between rapid edits, or a retry.

@@ -31,7 +31,8 @@ CREATE TABLE sources (
     swept_at timestamptz,
     last_sweep jsonb,
     failed_sweeps integer NOT NULL DEFAULT 0,
-    problem text
+    problem text,
+    watch_problem text
 );
 
 CREATE TABLE feeds (
