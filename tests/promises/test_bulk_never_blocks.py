@@ -69,7 +69,7 @@ async def test_deletes_that_a_sweep_finds_pass_a_backlog_of_fetches(stack, monke
     for number in range(300):
         stack.write(f"new{number}.md", "pear")
     await stack.sweep()
-    await gate.reached(8)
+    await gate.reached(7)
     for name in names:
         (stack.folder / name).unlink()
 

@@ -36,7 +36,9 @@ async def test_a_delta_feed_brings_changes_in_pages_and_verifies_the_rest(on_cms
 async def test_a_feed_that_has_not_caught_up_verifies_nothing(on_cms, cms):
     cms.put("a", "apple")
     stack = await on_cms(feed="delta")
-    cms.intercept = lambda path, _: {"cursor": len(cms.requests), "has_more": True} if path == "changes" else None
+    cms.intercept = lambda path, _: (
+        {"ids": [], "cursor": len(cms.requests), "has_more": True} if path == "changes" else None
+    )
     await polls(cms)
     now = datetime.now(UTC)
     await polls(cms)
@@ -106,7 +108,7 @@ async def test_a_source_that_is_down_for_some_polls_resumes_unaided(on_cms, cms)
 
 
 async def test_modified_since_finds_late_commits_under_a_drifting_clock_and_verifies_nothing(on_cms, cms):
-    cms.clock_offset = -7200
+    cms.clock_offset, cms.page_size = -7200, 1
     cms.put("old", "lemon")
     stack = await on_cms(feed="modified_since")
     started = datetime.now(UTC)
@@ -138,3 +140,36 @@ async def test_listings_that_fail_delete_nothing(on_cms, cms):
     cms.intercept = None
     assert (await stack.settle())["complete"]
     assert len(stack.embedder.texts) == 2
+
+
+async def test_polls_that_ask_for_the_whole_rate_leave_turns_for_a_backfill(on_cms, cms):
+    for number in range(5):
+        cms.put(str(number), "apple")
+    stack = await on_cms(feed="delta", poll_interval="1ms", requests_per_second=15)
+    assert len(await stack.found("apple")) == 5
+
+
+async def test_modified_since_promotes_an_edit_to_a_document_that_waits_in_bulk(on_cms, cms):
+    stack = await on_cms(feed="modified_since")
+    await stack.stop("worker")
+    for number in range(50):
+        cms.put(str(number), "apple", ago=3600)
+    await stack.sweep()
+    cms.put("7", "pear")
+    await eventually(lambda: stack.sql("SELECT lane = 1 FROM documents WHERE doc_id = '7'"))
+
+
+async def test_fetches_that_fail_mark_the_source_and_start_no_sweeps(on_cms, cms):
+    stack = await on_cms()
+    cms.intercept = lambda path, _: 401 if path == "document" else None
+    cms.put("a", "apple")
+    await stack.sweep()
+    listings = cms.calls("documents")
+    await eventually(lambda: len(cms.fetches()) >= 3)
+    assert ((await stack.status())["problem"], cms.calls("documents")) == (
+        "/document answered 401: check api_key",
+        listings,
+    )
+    cms.intercept = None
+    await stack.shows("apple", "a")
+    assert (await stack.status())["healthy"]

@@ -139,7 +139,8 @@ async def test_retry_after_pauses_the_source_for_every_worker(on_cms, cms):
         await stack.hook(str(number))
     await stack.idle()
     throttled, *others = cms.fetches()
-    assert (len(others), min(others) - throttled >= 2) == (10, True)
+    assert min(others) - throttled >= 2
+    assert len(await stack.found("apple")) == 10
 
 
 async def test_a_throttled_listing_keeps_its_place(on_cms, cms):
@@ -158,7 +159,7 @@ async def test_a_hanging_source_with_a_backlog_stalls_no_other(on_cms, cms, tmp_
     gate = hold_fetches(cms, lambda _: True)
     await stack.hook(*map(str, range(2000)))
     await stack.hook("urgent")
-    await gate.reached(8)
+    await gate.reached(7)
     for number in range(50):
         (tmp_path / f"{number}.md").write_text("apple")
     await stack.sweep("files")
@@ -236,3 +237,27 @@ async def test_a_paused_source_is_left_alone_and_loses_nothing(on_cms, cms):
 
     assert (await run("resume", "docs", "--url", stack.url))[0] == 0
     await stack.shows("apple", "old", "by feed", "by webhook")
+
+
+@pytest.mark.parametrize("by", ["webhook", "sweep"])
+async def test_any_number_of_deletes_and_revocations_pass_a_backfill(on_cms, cms, by):
+    ids = [f"old{number}" for number in range(60)]
+    for doc_id in ids:
+        cms.put(doc_id, "apple", readers=["ana"] if doc_id in ids[30:] else ["everyone"])
+    stack = await on_cms()
+    cms.intercept = lambda _, query: asyncio.sleep(0.1) if query.get("id", "").startswith("new") else None
+    for number in range(3000):
+        cms.put(f"new{number}", "pear")
+    await stack.sweep()
+    for doc_id in ids[:30]:
+        cms.delete(doc_id)
+    for doc_id in ids[30:]:
+        cms.put(doc_id, "apple", readers=[])
+
+    await (stack.hook(*ids) if by == "webhook" else stack.sweep())
+
+    async def all_are_gone():
+        return not await stack.found("apple", principals=["ana"])
+
+    await eventually(all_are_gone)
+    assert len(cms.fetches()) < 1500

@@ -3,6 +3,7 @@ import random
 import time
 from datetime import UTC, datetime
 
+from freshdex.actors import Pool
 from freshdex.errors import TransientError
 from freshdex.registry import hints
 from tests.support.cms import SECRET, new_secret, signed
@@ -105,13 +106,42 @@ async def test_a_webhook_that_comes_before_the_change_shows_still_leads_to_it(on
     await stack.shows("apple")
 
 
-async def test_a_webhook_that_finds_its_change_costs_one_fetch(on_cms, cms):
-    stack = await on_cms()
+async def test_an_early_webhook_is_not_taken_for_the_change_before_it(on_cms, cms):
     cms.put("a", "apple")
+    stack = await on_cms()
+    cms.put("a", "pear")  # its webhook is lost
     await stack.hook("a")
+    await stack.shows("pear", "a")
+    cms.put("a", "lemon")
+    await stack.shows("lemon", "a")
     await eventually(lambda: stack.sql("SELECT recheck_at IS NULL FROM documents"))
+    assert len(cms.fetches()) == 3
+
+
+async def test_a_reader_is_removed_before_the_document_is_parsed(on_cms, cms, monkeypatch):
+    cms.put("a", "apple " * 5000, readers=["ana", "ben"])
+    stack = await on_cms()
+    gate = Gate.around(monkeypatch, Pool, "compute")
+    cms.put("a", "apple " * 5000, readers=["ben", "cy"])
+    await stack.hook("a")
+    await gate.reached()
+    assert [bool(await stack.found("apple", principals=[name])) for name in ("ana", "ben", "cy")] == [
+        False,
+        True,
+        False,
+    ]
+    gate.open()
     await stack.idle()
-    assert len(cms.fetches()) == 1
+    assert await stack.found("apple", principals=["cy"]) == {"a"}
+
+
+async def test_a_slow_steady_burst_stays_in_bulk(on_cms):
+    stack = await on_cms()
+    await stack.stop("worker")
+    for number in range(100):
+        await stack.hook(str(number))
+        await asyncio.sleep(0.04)
+    assert await stack.sql("SELECT count(*) FROM documents WHERE lane = 3") > 40
 
 
 async def test_a_declared_lag_is_taken_off_the_age_and_waited_for(on_cms, cms):

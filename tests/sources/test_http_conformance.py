@@ -68,7 +68,7 @@ async def test_a_listing_in_another_shape_proves_nothing(subject, cms, answer):
     assert not cms.calls("changes")
 
 
-@pytest.mark.parametrize("answer", [403, {"id": "other", "version": "1", "text": "x"}, {"text": "x"}])
+@pytest.mark.parametrize("answer", [403, {"id": "other", "version": "1", "text": "x"}, {"id": "a", "version": "1"}])
 async def test_a_document_that_cannot_be_read_is_not_gone(subject, cms, answer):
     cms.intercept = lambda *_: answer
     with pytest.raises(UnreadableError):

@@ -24,9 +24,9 @@ class _Letter(NamedTuple):
 
 
 class Pool:
-    """Runs at most `size` calls at once, by lane, plus one that is kept free of bulk work."""
+    """Runs at most `size` calls at once, by lane, plus one for the lanes up to `express`."""
 
-    def __init__(self, supervisor: Supervisor, name: str, size: int) -> None:
+    def __init__(self, supervisor: Supervisor, name: str, size: int, *, express: Lane = Lane.REMOVAL) -> None:
         self._letters = {lane: deque[_Letter]() for lane in Lane}
         self._room = {lane: asyncio.Semaphore(_MAILBOX_SIZE) for lane in Lane}
         self._overtaken = dict.fromkeys(Lane, 0)
@@ -34,7 +34,7 @@ class Pool:
         self._right_of_way = supervisor.right_of_way
         for number in range(size):
             supervisor.spawn(f"{name}-{number}", partial(self._serve, tuple(Lane)))
-        supervisor.spawn(f"{name}-express", partial(self._serve, tuple(lane for lane in Lane if lane is not Lane.BULK)))
+        supervisor.spawn(f"{name}-express", partial(self._serve, tuple(lane for lane in Lane if lane <= express)))
 
     async def ask(self, lane: Lane, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         async with self._room[lane]:

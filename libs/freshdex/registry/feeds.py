@@ -1,4 +1,4 @@
-"""A feed's cursor, whose turn it is to poll, and the health of feeds and watches."""
+"""A feed's cursor, and whose turn it is to poll."""
 
 from datetime import datetime
 from typing import NamedTuple
@@ -117,10 +117,4 @@ async def has_started(db: Database, source: str) -> bool:
             """,
             source,
         )
-    )
-
-
-async def note_watch(db: Database, source: str, problem: str | None) -> None:
-    await db.fetch(
-        "UPDATE sources SET watch_problem = $2 WHERE name = $1 AND watch_problem IS DISTINCT FROM $2", source, problem
     )

@@ -11,17 +11,22 @@ _DEBOUNCED = (Trigger.WATCH, Trigger.WEBHOOK, Trigger.FEED, Trigger.PROMOTION)
 _ON_SPEC = (Trigger.MAX_AGE, Trigger.STALE_READ)
 _EVENTS = (Trigger.WATCH, Trigger.WEBHOOK, Trigger.FEED, Trigger.API)
 _LOOKS_AT_UNKNOWN_LAG = (2.0, 10.0)
-"""Seconds before each further look at a document whose webhook found no change."""
+"""Seconds before each further look after a webhook. All but the first end once the change has been seen."""
 
-_RAISE = """
+# Any change to a served document may be a delete or a lost permission, which must not wait behind a backfill.
+_LANE = f"""CASE
+    WHEN excluded.lane = {Lane.BULK} AND d.presence = 'present' AND ($8 OR d.readers IS NOT NULL) THEN {Lane.REMOVAL}
+    ELSE excluded.lane
+END"""
+_RAISE = f"""
 INSERT INTO documents AS d (source, doc_id, lane, on_spec, recheck_at, unconfirmed)
 SELECT $1, id, lane, $5, now() + make_interval(secs => $6), ($6 IS NOT NULL)::int
 FROM unnest($2::text[], $3::smallint[]) AS hint (id, lane) ORDER BY id COLLATE "C"
 ON CONFLICT (source, doc_id) DO UPDATE SET
     wanted = d.wanted + 1,
-    lane = CASE WHEN d.wanted > d.done THEN least(d.lane, excluded.lane) ELSE excluded.lane END,
+    lane = least(CASE WHEN d.wanted > d.done THEN d.lane END, {_LANE}),
     -- A slower lane's worker may be in the middle of a long batch, so it loses the document.
-    lease = CASE WHEN excluded.lane < d.lane THEN NULL ELSE d.lease END,
+    lease = CASE WHEN {_LANE} < d.lane THEN NULL ELSE d.lease END,
     pending_since = CASE WHEN d.wanted > d.done THEN d.pending_since ELSE now() END,
     hinted_at = now(),
     on_spec = $5 AND (d.on_spec OR d.wanted = d.done),
@@ -70,7 +75,12 @@ class Recheck(NamedTuple):
 
 
 async def raise_wanted(
-    db: Database | Connection, source: str, lanes: Mapping[str, Lane], trigger: Trigger, read_lag: float | None
+    db: Database | Connection,
+    source: str,
+    lanes: Mapping[str, Lane],
+    trigger: Trigger,
+    read_lag: float | None,
+    events_name_deletes: bool,
 ) -> list[Hinted]:
     """A hint only ever raises priority. Events in quick succession space out the fetches."""
     if read_lag is None:
@@ -78,8 +88,17 @@ async def raise_wanted(
     else:
         recheck = read_lag if read_lag and trigger in _EVENTS else None
     only_if_idle = trigger is Trigger.STALE_READ
+    may_be_delete = trigger is Trigger.API or (trigger in _EVENTS and not events_name_deletes)
     rows = await db.fetch(
-        _RAISE, source, lanes.keys(), lanes.values(), trigger in _DEBOUNCED, trigger in _ON_SPEC, recheck, only_if_idle
+        _RAISE,
+        source,
+        lanes.keys(),
+        lanes.values(),
+        trigger in _DEBOUNCED,
+        trigger in _ON_SPEC,
+        recheck,
+        only_if_idle,
+        may_be_delete,
     )
     return [Hinted(key, Lane(lane), doc_id, was) for key, lane, doc_id, was in rows]
 
@@ -89,7 +108,7 @@ async def due_rechecks(db: Database, source: str, read_lag: float | None, limit:
         """
         SELECT
             key, doc_id, lane, recheck_at,
-            CASE WHEN $2 THEN wanted = done OR lease IS NOT NULL ELSE wanted = done AND unconfirmed > 0 END
+            (wanted = done OR ($2 AND lease IS NOT NULL)) AND (rechecks = 0 OR unconfirmed > 0)
         FROM documents WHERE source = $1 AND recheck_at <= now() LIMIT $3
         """,
         source,
@@ -119,19 +138,26 @@ async def finish_rechecks(db: Database, rechecks: Sequence[Recheck], read_lag: f
     )
 
 
-async def ids_with_other_version(db: Database, source: str, listed: Sequence[Listed]) -> list[str]:
-    """Leaves out those whose fetch is sure to begin later anyway."""
+async def with_new_version(db: Database, source: str, listed: Sequence[Listed]) -> list[Listed]:
     rows = await db.fetch(
         """
-        SELECT l.id FROM unnest($2::text[], $3::text[]) AS l (id, version)
+        SELECT l.id, l.version FROM unnest($2::text[], $3::text[]) AS l (id, version)
         LEFT JOIN LATERAL (SELECT * FROM documents WHERE source = $1 AND doc_id = l.id LIMIT 1) d ON true
-        WHERE d.key IS NULL OR (d.version IS DISTINCT FROM l.version AND (d.wanted = d.done OR d.lease IS NOT NULL))
+        WHERE d.version IS DISTINCT FROM l.version AND d.listed_version IS DISTINCT FROM l.version
         """,
         source,
         [entry.id for entry in listed],
         [entry.version for entry in listed],
     )
-    return [doc_id for (doc_id,) in rows]
+    return [Listed(*row) for row in rows]
+
+
+async def note_listed(transaction: Connection, source: str, listed: Sequence[Listed]) -> None:
+    """Call it in the transaction that has hinted them."""
+    await transaction.executemany(
+        "UPDATE documents SET listed_version = $3 WHERE source = $1 AND doc_id = $2",
+        [(source, *entry) for entry in listed],
+    )
 
 
 async def ids_below(db: Database, source: str, prefixes: Sequence[str]) -> list[str]:

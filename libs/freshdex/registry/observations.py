@@ -19,6 +19,7 @@ class Claim(NamedTuple):
     attempts: int
     reason: str | None
     on_spec: bool
+    readers: list[str] | None
     fingerprint: bytes | None
     at: datetime
     """A moment before the fetch."""
@@ -76,7 +77,9 @@ async def claim(db: Database, lease: Lease, read_lag: float) -> list[Claim]:
                 AND due_at <= now() AND {RUNNABLE}
             FOR NO KEY UPDATE SKIP LOCKED
         ))
-        RETURNING key, doc_id, wanted, attempts, reason, on_spec, fingerprint, now(), now() - make_interval(secs => $6)
+        RETURNING
+            key, doc_id, wanted, attempts, reason, on_spec, readers, fingerprint,
+            now(), now() - make_interval(secs => $6)
         """,
         lease.keys,
         lease.token,
@@ -86,6 +89,16 @@ async def claim(db: Database, lease: Lease, read_lag: float) -> list[Claim]:
         read_lag,
     )
     return [Claim(*row) for row in rows]
+
+
+async def narrow_readers(db: Database, lease: Lease, claimed: Claim, readers: list[str] | None) -> None:
+    """Until the new text is stored, only those who are named on both lists read the old."""
+    await db.fetch(
+        f"UPDATE documents SET readers = $3, fingerprint = '' WHERE {HELD}",
+        [claimed.key],
+        lease.token,
+        sorted(set(claimed.readers or ()) & set(readers or ())),
+    )
 
 
 async def record_present(db: Database, lease: Lease, documents: Sequence[Present]) -> list[Queued]:

@@ -135,7 +135,7 @@ async def status(db: Database, generation: Generation, sources: Sequence[str]) -
             name, counts.*, trouble IS NULL AS healthy, trouble AS problem, paused, last_sweep,
             (SELECT throttled_until FROM paces WHERE source = name AND throttled_until > now()) AS throttled_until
         FROM sources s,
-        coalesce(problem, watch_problem, (SELECT f.problem FROM feeds f WHERE f.source = s.name)) trouble,
+        coalesce(problem, (SELECT problem FROM feeds WHERE source = s.name), fetch_problem, watch_problem) trouble,
         LATERAL (
             SELECT
                 count(*) FILTER (WHERE is_served) AS documents,

@@ -129,15 +129,10 @@ async def begin(db: Database, source: str) -> AsyncIterator[Sweep]:
         yield Sweep(connection, Report(source, await connection.fetchval("SELECT now()")))
 
 
-async def request(db: Database, sources: Sequence[str], problem: str | None = None) -> None:
-    """Asks for a sweep that starts after now. A `problem` marks the source unhealthy until one completes."""
+async def request(db: Database, sources: Sequence[str]) -> None:
+    """Asks for a sweep that starts after now."""
     await db.fetch(
-        """
-        UPDATE sources SET sweep_wanted_at = greatest(sweep_wanted_at, now()), problem = coalesce($2, problem)
-        WHERE name = ANY($1) AND ($2::text IS NULL OR problem IS NULL)
-        """,
-        sources,
-        problem,
+        "UPDATE sources SET sweep_wanted_at = greatest(sweep_wanted_at, now()) WHERE name = ANY($1)", sources
     )
 
 

@@ -60,16 +60,16 @@ class Runtime:
         if len(storable) < len(lanes):
             log.warning("ids skipped: they are empty, too long or hold NUL", source=source)
         labels = {"source": source, "trigger": trigger.value}
-        read_lag = self.config.sources[source].read_lag
+        about_source = self.config.sources[source].read_lag, self.sources[source].events_name_deletes
         hinted: list[Hinted] = []
         span = tracer.start_as_current_span("hint", attributes=labels | {"documents": len(storable)})
         with span if storable else nullcontext():
             if together_with:
                 async with self.db.transaction() as transaction:
-                    hinted = await hints.raise_wanted(transaction, source, storable, trigger, read_lag)
+                    hinted = await hints.raise_wanted(transaction, source, storable, trigger, *about_source)
                     await together_with(transaction)
             elif storable:
-                hinted = await hints.raise_wanted(self.db, source, storable, trigger, read_lag)
+                hinted = await hints.raise_wanted(self.db, source, storable, trigger, *about_source)
             await self.bus.enqueue(Stage.OBSERVE, source, [document.queued for document in hinted])
         metrics.hints.add(len(hinted), labels)
         return hinted

@@ -30,7 +30,7 @@ class SourceSettings(Section):
     concurrency: int | None = Field(default=8, ge=1, le=256)
     requests_per_second: float | None = Field(default=None, ge=0.001)
     read_lag: Seconds | None = None
-    """How long reads may trail events. None: not known, so a webhook that finds no change is looked into again."""
+    """How long reads may trail events. None: not known, so each webhook is looked into again."""
 
     def tier_of(self, doc_id: str) -> Tier:
         index = compile_patterns(*self.tiers).check_file(doc_id).index if self.tiers else None
@@ -70,6 +70,8 @@ class Source(ABC, Generic[SettingsT]):
     """When it is throttled, a source raises `TransientError` with `retry_after`, which pauses every worker."""
 
     settings_class: ClassVar[type[SourceSettings]]
+    events_name_deletes: ClassVar[bool] = False
+    """Whether every delete comes as `Changes.missing`. If not, any event for a known document may be one."""
 
     def __init__(self, settings: SettingsT) -> None:
         """Does no I/O: every service creates its sources, whether or not it can reach them."""

@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from freshdex.config import Config
 from freshdex.errors import FreshdexError, TransientError
-from freshdex.registry import reads
+from freshdex.registry import limits, reads
 from freshdex.registry.database import Database
 from freshdex.runtime.context import patiently, register, server_address
 from freshdex_cli import render
@@ -64,6 +64,10 @@ async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dic
             with suppress(TransientError):
                 sources = await reads.status(db, generation, list(config.sources))
                 if not (pending := sum(map(_under_way, sources.values()))):
+                    return sources
+                budget = config.embedder.tokens_per_hour
+                if budget and await limits.tokens_spent(db) > budget - config.chunking.max_tokens:
+                    console.say("This hour's embedding budget is spent. The rest follows as it allows.")
                     return sources
                 total = max(total, pending)
                 bar.update(task, total=total, completed=total - pending)

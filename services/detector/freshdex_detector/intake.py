@@ -1,6 +1,7 @@
 """Stores one source's changes as hints: a burst goes to bulk, and a lone edit does not."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
@@ -19,6 +20,7 @@ from freshdex_detector.bursts import BurstGate
 
 _TAIL = 2
 _QUIET = 0.03
+_NEW_BURST = 0.3
 _SMALL = 64
 _MAILBOX_SIZE = 4096
 _IDS_PER_STATEMENT = 1024
@@ -105,7 +107,9 @@ class Intake:
         self, lanes: Lanes, trigger: Trigger, together_with: Callable[[Connection], Awaitable[None]] | None = None
     ) -> None:
         hinted = await self._runtime.hint(self._source, lanes, trigger, together_with)
-        if bulk := [document for document in hinted if document.lane is Lane.BULK]:
+        if bulk := [
+            document for document in hinted if lanes[document.doc_id] is Lane.BULK and document.lane > Lane.NORMAL
+        ]:
             await self._promote(self._odd_ones_out(bulk))
 
     def _odd_ones_out(self, bulk: Sequence[Hinted]) -> set[str]:
@@ -114,14 +118,20 @@ class Intake:
 
     async def _promote_tails(self) -> None:
         """An edit made just after a burst looks like part of it, so a burst's last changes are live too."""
+        quiet = _QUIET
         while True:
+            idle_since = time.monotonic()
             await self._bursting.wait()
             self._bursting.clear()
-            await asyncio.sleep(_QUIET)
+            if time.monotonic() - idle_since > _NEW_BURST:
+                quiet = _QUIET
+            await asyncio.sleep(quiet)
             if not self._bursting.is_set():
                 ids = set(self._tail)
                 self._tail.clear()
                 await self._promote(ids)
+                # If the burst goes on after all, its pauses are this long, and only a longer one ends it.
+                quiet = min(2 * quiet, _NEW_BURST)
 
     async def _promote(self, ids: set[str]) -> None:
         if ids:

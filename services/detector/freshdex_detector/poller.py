@@ -9,6 +9,7 @@ from freshdex.actors import heartbeat, log_failure
 from freshdex.domain import Trigger, backoff, is_storable_id
 from freshdex.errors import CursorExpiredError, TransientError, describe
 from freshdex.registry import feeds, hints
+from freshdex.registry.database import Connection
 from freshdex.registry.feeds import Poll
 from freshdex.runtime.context import Runtime
 from freshdex.sources import Changes, Feed
@@ -63,15 +64,19 @@ class Poller:
             page = await feed.read(poll.cursor)
         if page.has_more and page.cursor == poll.cursor:
             raise TransientError("the feed has more, and yet its cursor does not move")
-        ids = list(page.ids)
         if listed := [entry for entry in page.listed if is_storable_id(entry.id)]:
-            ids += await hints.ids_with_other_version(runtime.db, self._name, listed)
-        save_cursor = partial(
-            feeds.advance,
-            poll=poll,
-            cursor=page.cursor,
-            wait=0.0 if page.has_more else feed.poll_interval,
-            verifies=feed.is_gap_free and not page.has_more,
-            read_lag=runtime.config.sources[self._name].read_lag or 0.0,
-        )
-        await self._intake.submit(Changes(ids), Trigger.FEED, save_cursor)
+            listed = await hints.with_new_version(runtime.db, self._name, listed)
+
+        async def save_cursor(transaction: Connection) -> None:
+            if listed:
+                await hints.note_listed(transaction, self._name, listed)
+            await feeds.advance(
+                transaction,
+                poll,
+                page.cursor,
+                wait=0.0 if page.has_more else feed.poll_interval,
+                verifies=feed.is_gap_free and not page.has_more,
+                read_lag=runtime.config.sources[self._name].read_lag or 0.0,
+            )
+
+        await self._intake.submit(Changes([*page.ids, *(entry.id for entry in listed)]), Trigger.FEED, save_cursor)

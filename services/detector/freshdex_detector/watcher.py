@@ -4,7 +4,7 @@ from contextlib import aclosing
 
 from freshdex.domain import Trigger
 from freshdex.errors import TransientError
-from freshdex.registry import feeds
+from freshdex.registry import health
 from freshdex.runtime.context import Runtime
 from freshdex.sources import Watchable
 from freshdex_detector.intake import Intake
@@ -39,5 +39,5 @@ class Watcher:
         await self._settle(None)
 
     async def _settle(self, problem: str | None) -> None:
-        await feeds.note_watch(self._runtime.db, self._name, problem)
+        await health.note(self._runtime.db, self._name, "watch", problem)
         self._settled = True

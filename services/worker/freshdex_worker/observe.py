@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,7 @@ from freshdex.actors import Pool
 from freshdex.content.parse import parse
 from freshdex.domain import Lane, Stage, digest
 from freshdex.errors import RefusedError, SourceUnavailableError, TransientError, UnreadableError, refusing_on_error
-from freshdex.registry import observations, sweeps
+from freshdex.registry import health, observations, sweeps
 from freshdex.registry.leases import Lease
 from freshdex.registry.observations import Claim, Content, Present, Withdrawn
 from freshdex.runtime.context import Runtime
@@ -47,7 +47,10 @@ class Observer:
         self._name = name
         self._source = runtime.sources[name]
         self._pace = runtime.paces[name]
-        self._fetchers = Pool(runtime.supervisor, f"fetch-{name}", max(1, (self._source.settings.concurrency or 8) - 1))
+        limit = self._source.settings.concurrency
+        # Under a limit, only live edits may take the last turn.
+        express = Lane.NORMAL if limit else Lane.REMOVAL
+        self._fetchers = Pool(runtime.supervisor, f"fetch-{name}", max(1, (limit or 8) - 1), express=express)
         self._checking = asyncio.Lock()
         self._checked_at = 0.0
         self._parsers = parsers
@@ -56,7 +59,7 @@ class Observer:
         lane = lease.queue.lane
         async with asyncio.TaskGroup() as group:
             running = {
-                group.create_task(self._fetchers.ask(lane, partial(self._look, claim, lane)))
+                group.create_task(self._schedule(lease, claim))
                 for claim in await observations.claim(self._runtime.db, lease, self._source.settings.read_lag or 0.0)
             }
             # Results are stored as they come, so that a slow fetch holds up no other document.
@@ -65,20 +68,34 @@ class Observer:
                 finished, running = await asyncio.wait(running, timeout=_GATHER if lane is Lane.BULK else 0)
                 await self._record(lease, [task.result() for task in finished])
 
-    async def _look(self, claim: Claim, lane: Lane) -> _Outcome:
+    async def _schedule(self, lease: Lease, claim: Claim) -> _Outcome:
+        """A live edit frees its fetcher before it is parsed. Bulk work does not, which bounds its memory."""
+        lane = lease.queue.lane
+        fetch = partial(self._fetch, claim, lane)
+        if lane <= Lane.NORMAL:
+            return await self._look(lease, claim, partial(self._fetchers.ask, lane, fetch))
+        return await self._fetchers.ask(lane, partial(self._look, lease, claim, fetch))
+
+    async def _fetch(self, claim: Claim, lane: Lane) -> Document | None:
+        with tracer.start_as_current_span("fetch", attributes={"id": claim.doc_id}):
+            async with self._pace.turn(is_live=lane <= Lane.NORMAL):
+                document = await self._source.fetch(claim.doc_id)
+            if document is None:
+                await self._check_root()
+        return document
+
+    async def _look(self, lease: Lease, claim: Claim, fetch: Callable[[], Awaitable[Document | None]]) -> _Outcome:
         document: Document | None = None
         try:
-            with tracer.start_as_current_span("fetch", attributes={"id": claim.doc_id}):
-                async with self._pace.turn(is_live=lane <= Lane.NORMAL):
-                    document = await self._source.fetch(claim.doc_id)
-                if document is None:
-                    await self._check_root()
-                    if claim.on_spec and claim.fingerprint is not None:
-                        raise _UnexpectedAbsenceError("it was not found, and the next sweep decides whether it is gone")
-                    return Withdrawn(claim, "absent")
-            read = partial(_read, claim, document)
-            size = len(document.content)
-            return read() if size < _SMALL else await self._parsers.compute(lane_for_size(lane, size), read)
+            if (document := await fetch()) is None:
+                if claim.on_spec and claim.fingerprint is not None:
+                    raise _UnexpectedAbsenceError("it was not found, and the next sweep decides whether it is gone")
+                return Withdrawn(claim, "absent")
+            if (size := len(document.content)) < _SMALL:
+                return _read(claim, document)
+            if claim.fingerprint is not None and _readers(document) != claim.readers:
+                await observations.narrow_readers(self._runtime.db, lease, claim, document.readers)
+            return await self._parsers.compute(lane_for_size(lease.queue.lane, size), partial(_read, claim, document))
         except RefusedError as error:
             log_not_indexed(self._name, claim.doc_id, str(error))
             return Withdrawn(claim, "refused", document.version if document else error.version, str(error))
@@ -96,6 +113,8 @@ class Observer:
                 self._checked_at = began
 
     async def _record(self, lease: Lease, outcomes: Sequence[_Outcome]) -> None:
+        if any(one.claim.attempts and not _is_transient(one) for one in outcomes):
+            await health.note(self._runtime.db, self._name, "fetch", None)
         if withdrawn := [outcome for outcome in outcomes if isinstance(outcome, Withdrawn)]:
             await observations.record_withdrawn(self._runtime.db, lease, withdrawn)
         if present := [outcome for outcome in outcomes if isinstance(outcome, Present)]:
@@ -131,13 +150,13 @@ class Observer:
             await observations.record_unreadable(db, lease, claim, str(error))
             return
         if isinstance(error, SourceUnavailableError):
-            await sweeps.request(db, [self._name], problem=str(error))
+            await health.note(db, self._name, "fetch", str(error))
         await retry_later(db, lease, claim.key, claim.doc_id, claim.attempts, error)
 
 
 def _read(claim: Claim, document: Document) -> Present:
     """The hash gate: only a document that would show something else is parsed."""
-    readers = None if document.readers is None else sorted(set(document.readers))
+    readers = _readers(document)
     shown = orjson.dumps([document.media_type, document.title, document.metadata, readers], option=orjson.OPT_SORT_KEYS)
     fingerprint = digest(document.content, shown)
     content = None
@@ -161,11 +180,19 @@ def _read(claim: Claim, document: Document) -> Present:
     )
 
 
+def _readers(document: Document) -> list[str] | None:
+    return None if document.readers is None else sorted(set(document.readers))
+
+
 def _is_deeper_than(value: object, levels: int) -> bool:
     if not isinstance(value, dict | list):
         return False
     items = value.values() if isinstance(value, dict) else value
     return levels == 0 or any(_is_deeper_than(item, levels - 1) for item in items)
+
+
+def _is_transient(outcome: _Outcome) -> bool:
+    return isinstance(outcome, _Failed) and not isinstance(outcome.error, UnreadableError)
 
 
 def _label(outcome: _Outcome) -> str:

@@ -32,7 +32,8 @@ CREATE TABLE sources (
     last_sweep jsonb,
     failed_sweeps integer NOT NULL DEFAULT 0,
     problem text,
-    watch_problem text
+    watch_problem text,
+    fetch_problem text
 );
 
 CREATE TABLE feeds (
@@ -55,7 +56,9 @@ CREATE UNLOGGED TABLE paces (
     turns jsonb NOT NULL DEFAULT '{}',
     next_at timestamptz NOT NULL DEFAULT now(),
     throttled_until timestamptz NOT NULL DEFAULT now(),
-    live_waits_until timestamptz NOT NULL DEFAULT now()
+    live_waits_until timestamptz NOT NULL DEFAULT now(),
+    bulk_waits_until timestamptz NOT NULL DEFAULT now(),
+    live_turns_in_a_row integer NOT NULL DEFAULT 0
 );
 
 -- Takes a turn and returns 0, or returns the seconds after which to ask again.
@@ -65,29 +68,40 @@ DECLARE
     pace paces;
     moment timestamptz;
     free_at timestamptz;
+    is_full boolean;
+    is_bulks_turn boolean;
     poll CONSTANT interval = '15 ms';
 BEGIN
+    IF (SELECT paused FROM sources s WHERE s.name = take_turn.name) THEN
+        RETURN 0.5;
+    END IF;
     INSERT INTO paces (source) VALUES (name) ON CONFLICT DO NOTHING;
     SELECT * INTO pace FROM paces WHERE source = name FOR UPDATE;
     moment = clock_timestamp();
-    SELECT
-        coalesce(jsonb_object_agg(key, value), '{}'),
-        -- Bulk work leaves one slot free, and stands back while a live edit waits.
-        greatest(
-            pace.next_at,
-            pace.throttled_until,
-            CASE WHEN NOT is_live THEN pace.live_waits_until END,
-            CASE WHEN count(*) >= slots - (NOT is_live AND slots > 1)::int THEN moment + poll END
-        )
-    INTO pace.turns, free_at FROM jsonb_each_text(pace.turns) WHERE value::timestamptz > moment;
+    -- Bulk work leaves one slot free.
+    SELECT coalesce(jsonb_object_agg(key, value), '{}'), count(*) >= slots - (NOT is_live AND slots > 1)::int
+    INTO pace.turns, is_full FROM jsonb_each_text(pace.turns) WHERE value::timestamptz > moment;
+    -- It also stands back while live work waits, except for every fifth turn, so that a backlog drains.
+    is_bulks_turn = pace.live_turns_in_a_row >= 4;
+    free_at = greatest(
+        pace.next_at,
+        pace.throttled_until,
+        CASE WHEN is_full THEN moment + poll END,
+        CASE WHEN is_live AND is_bulks_turn THEN pace.bulk_waits_until END,
+        CASE WHEN NOT is_live AND NOT is_bulks_turn THEN pace.live_waits_until END
+    );
     IF free_at > moment THEN
-        UPDATE paces SET live_waits_until = free_at + 3 * poll WHERE source = name AND is_live;
+        UPDATE paces SET
+            live_waits_until = CASE WHEN is_live THEN free_at + 3 * poll ELSE live_waits_until END,
+            bulk_waits_until = CASE WHEN is_live THEN bulk_waits_until ELSE free_at + 3 * poll END
+        WHERE source = name AND (is_live OR is_full IS NOT TRUE);
         RETURN extract(epoch FROM free_at - moment);
     END IF;
     UPDATE paces SET
         turns = pace.turns || jsonb_build_object(token, moment + make_interval(secs => hold)),
         next_at = moment + make_interval(secs => gap),
-        live_waits_until = CASE WHEN is_live THEN moment ELSE live_waits_until END
+        live_waits_until = CASE WHEN is_live THEN moment ELSE live_waits_until END,
+        live_turns_in_a_row = CASE WHEN is_live AND bulk_waits_until > moment THEN live_turns_in_a_row + 1 ELSE 0 END
     WHERE source = name;
     RETURN 0;
 END $$;
@@ -118,6 +132,8 @@ CREATE TABLE documents (
     recheck_at timestamptz,
     rechecks smallint NOT NULL DEFAULT 0,
     unconfirmed integer NOT NULL DEFAULT 0,
+    -- The version that a feed last listed, so that its overlap hints nothing twice.
+    listed_version text,
 
     presence text NOT NULL DEFAULT 'unknown' CHECK (presence IN ('unknown', 'present', 'absent', 'refused')),
     -- Raised whenever a generation should show something else.

@@ -1,7 +1,7 @@
 """Requests to an http source, and the shapes of its answers."""
 
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -16,7 +16,6 @@ from freshdex.sources.http.settings import HttpSettings
 from freshdex.webclient import open_session, read_up_to, retry_after
 
 _MAX_LISTING_BYTES = 128_000_000
-_THROTTLED_TRIES = 20
 
 Version = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
@@ -60,12 +59,12 @@ class Answer(NamedTuple):
 class Page(NamedTuple):
     listed: list[Listed]
     clock: float
+    next_token: str | None
 
 
 class Client:
-    def __init__(self, settings: HttpSettings, pause: Callable[[float], Awaitable[None]]) -> None:
+    def __init__(self, settings: HttpSettings) -> None:
         self._settings = settings
-        self._pause = pause
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -92,26 +91,9 @@ class Client:
         date = parsedate_tz(response.headers.get("Date", ""))
         return Answer(path, response.status, body, mktime_tz(date) if date else time.time())
 
-    async def pages(self, **query: str) -> AsyncIterator[Page]:
-        tokens: set[str] = set()
-        while True:
-            answer = await self._get_patiently("/documents", query)
-            listing = answer.read(_Listing)
-            yield Page([Listed(entry.id, entry.version) for entry in listing.documents], answer.clock)
-            if not (token := listing.next_page_token):
-                return
-            if token in tokens:
-                raise SourceUnavailableError("/documents repeats a next_page_token, so its listing never ends")
-            tokens.add(token)
-            query["page_token"] = token
-
-    async def _get_patiently(self, path: str, query: Mapping[str, str]) -> Answer:
-        """A later page waits out a throttle, since a listing that started again might never end."""
-        for _ in range(_THROTTLED_TRIES if "page_token" in query else 0):
-            try:
-                return await self.get(path, query)
-            except TransientError as error:
-                if not error.retry_after:
-                    raise
-                await self._pause(error.retry_after)
-        return await self.get(path, query)
+    async def page(self, *, modified_since: str | None = None, page_token: str | None = None) -> Page:
+        query = {"modified_since": modified_since, "page_token": page_token}
+        answer = await self.get("/documents", {name: value for name, value in query.items() if value})
+        listing = answer.read(_Listing)
+        listed = [Listed(entry.id, entry.version) for entry in listing.documents]
+        return Page(listed, answer.clock, listing.next_page_token or None)

@@ -3,15 +3,16 @@
 import time
 from datetime import UTC, datetime
 
-from freshdex.domain import Listed
-from freshdex.errors import CursorExpiredError
+import orjson
+
+from freshdex.errors import CursorExpiredError, SourceUnavailableError
 from freshdex.sources.http.client import Client, Shape, Version
 from freshdex.sources.http.settings import HttpSettings
 from freshdex.sources.triggers import FeedPage
 
 
 class _Changes(Shape):
-    ids: list[str] = []
+    ids: list[str]
     cursor: Version
     has_more: bool = False
 
@@ -44,15 +45,23 @@ class ModifiedSinceFeed:
         self._client = client
 
     async def read(self, cursor: str | None) -> FeedPage:
-        since = time.time() if cursor is None else float(cursor) - self._overlap
-        listed: list[Listed] = []
-        clocks = []
-        async for page in self._client.pages(modified_since=rfc3339(since)):
-            clocks.append(page.clock)
-            if cursor is None:
-                break
-            listed += page.listed
-        return FeedPage(str(clocks[0]), listed=listed)
+        if cursor is None:
+            return FeedPage(_cursor((await self._client.page(modified_since=rfc3339(time.time()))).clock))
+        clock, next_clock, token = orjson.loads(cursor)
+        try:
+            page = await self._client.page(modified_since=rfc3339(clock - self._overlap), page_token=token)
+        except SourceUnavailableError:
+            if token is None:
+                raise
+            raise CursorExpiredError("a later page of /documents failed") from None
+        next_clock = next_clock or page.clock
+        if page.next_token:
+            return FeedPage(_cursor(clock, next_clock, page.next_token), listed=page.listed, has_more=True)
+        return FeedPage(_cursor(next_clock), listed=page.listed)
+
+
+def _cursor(clock: float, next_clock: float | None = None, page_token: str | None = None) -> str:
+    return orjson.dumps([clock, next_clock, page_token]).decode()
 
 
 def rfc3339(seconds: float) -> str:

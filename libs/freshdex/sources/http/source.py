@@ -15,6 +15,7 @@ from freshdex.domain import Listed
 from freshdex.errors import (
     MalformedEventError,
     RefusedError,
+    SourceUnavailableError,
     TransientError,
     UnauthenticatedError,
     UnreadableError,
@@ -22,12 +23,13 @@ from freshdex.errors import (
 )
 from freshdex.settings import Principal, first_problem
 from freshdex.sources.base import Document, Source
-from freshdex.sources.http.client import Client, Shape, Version
+from freshdex.sources.http.client import Client, Page, Shape, Version
 from freshdex.sources.http.feeds import DeltaFeed, ModifiedSinceFeed, rfc3339
 from freshdex.sources.http.settings import HttpSettings
 from freshdex.sources.triggers import Changes, Event, Receipt
 
 _JSON_BYTES_PER_BYTE = 6
+_THROTTLED_TRIES = 20
 _ROOM_FOR_FIELDS = 1_000_000
 
 
@@ -61,7 +63,7 @@ class HttpSource(Source[HttpSettings]):
 
     def __init__(self, settings: HttpSettings) -> None:
         super().__init__(settings)
-        self._client = Client(settings, lambda seconds: self.pause(seconds))
+        self._client = Client(settings)
         self._verifiers = list(map(Webhook, settings.webhook_secret))
         if settings.feed == "delta":
             self.feed = DeltaFeed(settings, self._client)
@@ -73,11 +75,16 @@ class HttpSource(Source[HttpSettings]):
         return str(URL(self.settings.url).with_user(None))
 
     async def check(self) -> None:
-        await anext(self._client.pages(modified_since=rfc3339(time.time())))
+        await self._client.page(modified_since=rfc3339(time.time()))
 
     async def list(self) -> AsyncIterator[Sequence[Listed]]:
-        async for page in self._client.pages():
-            yield page.listed
+        yield (page := await self._client.page()).listed
+        tokens: set[str] = set()
+        while token := page.next_token:
+            if token in tokens:
+                raise SourceUnavailableError("/documents repeats a next_page_token, so its listing never ends")
+            tokens.add(token)
+            yield (page := await self._later_page(token)).listed
 
     async def fetch(self, doc_id: str) -> Document | None:
         max_size = self.settings.max_size
@@ -91,6 +98,8 @@ class HttpSource(Source[HttpSettings]):
         found = answer.read(_Document, UnreadableError)
         if found.id != doc_id:
             raise UnreadableError("/document answered with another id")
+        if not found.model_fields_set & {"text", "content_base64"}:
+            raise UnreadableError("/document answered with neither text nor content_base64")
         content = (found.text or "").encode() if found.content_base64 is None else found.content_base64
         refuse_oversize(len(content), max_size, found.version)
         return Document(
@@ -114,6 +123,17 @@ class HttpSource(Source[HttpSettings]):
 
     async def close(self) -> None:
         await self._client.close()
+
+    async def _later_page(self, token: str) -> Page:
+        """Waits out a throttle, since a listing that started again might never end."""
+        for _ in range(_THROTTLED_TRIES):
+            try:
+                return await self._client.page(page_token=token)
+            except TransientError as error:
+                if not error.retry_after:
+                    raise
+                await self.pause(error.retry_after)
+        return await self._client.page(page_token=token)
 
     def _verify(self, event: Event) -> None:
         """Any configured secret will do, so that one can be replaced without a gap."""

@@ -39,6 +39,8 @@ _RETRIES = {
 class ObjectSource(Source[SettingsT]):
     """An empty object is no document: the marker of a folder `a.md/` is empty, and obstore lists it as `a.md`."""
 
+    events_name_deletes = True
+
     @property
     @abstractmethod
     def _address(self) -> str:
