@@ -24,6 +24,10 @@ class Lane(enum.IntEnum):
     """Suspected deletes from a sweep or a burst, and the rest of a large edit: ahead of bulk, however many."""
     BULK = 3
 
+    @property
+    def is_live(self) -> bool:
+        return self <= Lane.NORMAL
+
 
 class Stage(enum.StrEnum):
     OBSERVE = "observe"

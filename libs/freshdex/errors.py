@@ -53,6 +53,10 @@ class MalformedEventError(FreshdexError):
     """An authentic event cannot be understood. It gets 400 and changes nothing."""
 
 
+def wait_asked_by(error: Exception) -> float:
+    return error.retry_after if isinstance(error, TransientError) else 0.0
+
+
 def describe(error: BaseException) -> str:
     """One line for a log, a status page or a terminal."""
     while isinstance(error, BaseExceptionGroup):

@@ -108,7 +108,7 @@ class Intake:
     ) -> None:
         hinted = await self._runtime.hint(self._source, lanes, trigger, together_with)
         if bulk := [
-            document for document in hinted if lanes[document.doc_id] is Lane.BULK and document.lane > Lane.NORMAL
+            document for document in hinted if lanes[document.doc_id] is Lane.BULK and not document.lane.is_live
         ]:
             await self._promote(self._odd_ones_out(bulk))
 

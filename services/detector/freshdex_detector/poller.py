@@ -7,7 +7,7 @@ import structlog
 
 from freshdex.actors import heartbeat, log_failure
 from freshdex.domain import Trigger, backoff, is_storable_id
-from freshdex.errors import CursorExpiredError, TransientError, describe
+from freshdex.errors import CursorExpiredError, TransientError, describe, wait_asked_by
 from freshdex.registry import feeds, hints
 from freshdex.registry.database import Connection
 from freshdex.registry.feeds import Poll
@@ -55,8 +55,7 @@ class Poller:
                     log_failure("feed failed", error, source=self._name)
                 interval = self._feed.poll_interval
                 wait = backoff(poll.attempts, first=min(interval, 1.0), ceiling=max(interval, 10.0))
-                retry_after = error.retry_after if isinstance(error, TransientError) else 0.0
-                await feeds.fail(db, poll, describe(error), max(wait, retry_after))
+                await feeds.fail(db, poll, describe(error), max(wait, wait_asked_by(error)))
 
     async def _poll(self, poll: Poll) -> None:
         runtime, feed = self._runtime, self._feed

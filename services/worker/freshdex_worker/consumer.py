@@ -10,7 +10,7 @@ from freshdex.actors import heartbeat, log_failure
 from freshdex.bus import BATCH, Delivery
 from freshdex.content.parse import NO_TEXT
 from freshdex.domain import Lane, Queue, Queued, backoff
-from freshdex.errors import TransientError, describe
+from freshdex.errors import describe, wait_asked_by
 from freshdex.registry import leases
 from freshdex.registry.database import Database
 from freshdex.registry.leases import Lease
@@ -33,7 +33,7 @@ class LaneConsumer:
         self._runtime = runtime
         self._queue = queue
         self._work = work
-        self._slots = asyncio.Semaphore(_LIVE_SLOTS if queue.lane <= Lane.NORMAL else _BULK_SLOTS)
+        self._slots = asyncio.Semaphore(_LIVE_SLOTS if queue.lane.is_live else _BULK_SLOTS)
         self._timers: set[Queued] = set()
         self._name = f"{queue.stage}-{queue.lane.name.lower()}-{queue.source}"
 
@@ -63,7 +63,7 @@ class LaneConsumer:
 
     async def _run(self, lease: Lease) -> None:
         right_of_way = self._runtime.supervisor.right_of_way
-        if self._queue.lane <= Lane.NORMAL:
+        if self._queue.lane.is_live:
             right_of_way.claim()
         else:
             await right_of_way.give()
@@ -100,5 +100,5 @@ async def retry_later(db: Database, lease: Lease, key: int, doc_id: str, attempt
     """Where every failure that is not final ends, a bug's included."""
     if not attempts:
         log_failure(f"cannot {lease.queue.stage} yet", error, source=lease.queue.source, id=doc_id)
-    wait = max(backoff(attempts), error.retry_after if isinstance(error, TransientError) else 0.0)
+    wait = max(backoff(attempts), wait_asked_by(error))
     await leases.defer(db, lease, key, describe(error), wait)

@@ -72,13 +72,13 @@ class Observer:
         """A live edit frees its fetcher before it is parsed. Bulk work does not, which bounds its memory."""
         lane = lease.queue.lane
         fetch = partial(self._fetch, claim, lane)
-        if lane <= Lane.NORMAL:
+        if lane.is_live:
             return await self._look(lease, claim, partial(self._fetchers.ask, lane, fetch))
         return await self._fetchers.ask(lane, partial(self._look, lease, claim, fetch))
 
     async def _fetch(self, claim: Claim, lane: Lane) -> Document | None:
         with tracer.start_as_current_span("fetch", attributes={"id": claim.doc_id}):
-            async with self._pace.turn(is_live=lane <= Lane.NORMAL):
+            async with self._pace.turn(is_live=lane.is_live):
                 document = await self._source.fetch(claim.doc_id)
             if document is None:
                 await self._check_root()
