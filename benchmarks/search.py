@@ -4,14 +4,16 @@ import argparse
 import asyncio
 import gc
 import itertools
+import multiprocessing
 import os
 import random
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
 from functools import partial
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -26,7 +28,7 @@ from benchmarks.systems import Freshdex
 from freshdex.client import Client, langchain, llamaindex
 from freshdex.config import Config
 from freshdex.content.terms import Rarity
-from freshdex.embedders import Embedder, OpenAISettings, open_embedder
+from freshdex.embedders import Embedder, LocalSettings, OpenAISettings, open_embedder
 from freshdex.index.filters import token
 from freshdex.testing.embedder import HashingEmbedder
 from freshdex_cli.embedded.console import Console
@@ -72,7 +74,7 @@ class Direct(NamedTuple):
 
 
 def timed(search: Callable[[str, str], Any], hits: Callable[[Any], list[Any]] = list, *, blocks: bool = False) -> Timed:
-    """A search that blocks is timed inside a thread, since this loop serves the embedder."""
+    """A search that blocks is timed inside a thread, since it would stall this loop's source."""
 
     def in_thread(query: str, mode: str) -> tuple[Any, float]:
         started = time.perf_counter()
@@ -91,11 +93,38 @@ def timed(search: Callable[[str, str], Any], hits: Callable[[Any], list[Any]] = 
     return seconds
 
 
+def serve_embedder(delay: float, settings: Connection) -> None:
+    async def serve() -> None:
+        async with HashingEmbedder.running() as hashing:
+            if delay:
+                hashing.intercept = lambda texts: asyncio.sleep(delay if len(texts) == 1 else 0)
+            settings.send(hashing.settings)
+            await asyncio.Event().wait()
+
+    uvloop.run(serve())
+
+
+@contextmanager
+def embedder_process(delay: float) -> Iterator[dict[str, Any]]:
+    """A process of its own, so that the baseline has as far to go as freshdex."""
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("spawn").Process(target=serve_embedder, args=(delay, theirs))
+    process.start()
+    try:
+        yield ours.recv()
+    finally:
+        process.terminate()
+        process.join()
+
+
 @asynccontextmanager
-async def loaded(home: Path, chunks: int, restricted: bool, delay: float) -> AsyncIterator[tuple[Command, Direct]]:
+async def loaded(
+    home: Path, chunks: int, restricted: bool, delay: float | None
+) -> AsyncIterator[tuple[Command, Direct]]:
     async with AsyncExitStack() as running:
         enter = running.enter_async_context
-        cms, hashing = await enter(Cms.running()), await enter(HashingEmbedder.running())
+        cms = await enter(Cms.running())
+        settings = {} if delay is None else running.enter_context(embedder_process(delay))
         for number in range(chunks // _CHUNKS_PER_DOCUMENT):
             text = sections(*(prose((number, part)) for part in range(_CHUNKS_PER_DOCUMENT)))
             cms.put(f"{number}.md", text, **({"readers": [f"group:{number % _GROUPS}"]} if restricted else {}))
@@ -103,7 +132,7 @@ async def loaded(home: Path, chunks: int, restricted: bool, delay: float) -> Asy
         address = (await enter(embedded_servers(Config(), directory, Console(), {"milvus"}))).servers.milvus
         tables = {
             "servers": {"milvus": address},
-            "embedder": hashing.settings,
+            "embedder": settings,
             "sources.docs": {"kind": "http", "url": cms.url, "tier": "reference"},  # no sweep during the run
         }
         (home / "freshdex.toml").write_text(
@@ -116,10 +145,8 @@ async def loaded(home: Path, chunks: int, restricted: bool, delay: float) -> Asy
         (collection,) = milvus.list_collections()
         while milvus.query(collection, "", ["count(*)"])[0]["count(*)"] < chunks:
             await asyncio.sleep(1)
-        embedder = await open_embedder(OpenAISettings(**hashing.settings), hashing.dimensions)
+        embedder = await open_embedder(OpenAISettings(**settings) if settings else LocalSettings(), None)
         running.push_async_callback(embedder.close)
-        hashing.texts.clear()
-        hashing.intercept = (lambda _texts: asyncio.sleep(delay)) if delay else None
         yield up, Direct(milvus, collection, embedder, f'readers like "%|{token(READER)}|%"' if restricted else "")
 
 
@@ -177,17 +204,19 @@ async def main() -> None:
     parser.add_argument("--permissions", nargs="+", choices=["without", "with"], default=["without", "with"])
     parser.add_argument("--rounds", type=int, default=300, help="queries in each mode")
     parser.add_argument("--delay", type=float, default=0, help="milliseconds that the embedder takes for a query")
+    parser.add_argument("--local", action="store_true", help="the default model, in place of the instant embedder")
     parser.add_argument("--rest", type=float, default=10, help="seconds between loading and timing")
     options = parser.parse_args()
     if any(chunks <= 0 or chunks % _CHUNKS_PER_DOCUMENT for chunks in options.chunks):
         parser.error(f"--chunks takes multiples of {_CHUNKS_PER_DOCUMENT}")
     os.environ["LANGSMITH_TRACING_V2"] = "false"  # goes before the other three names of this switch
+    delay = None if options.local else options.delay / 1000
     print("| chunks | permissions | mode | through | p50 ms | p99 ms | p50 ratio | p99 ratio |\n" + "| --- " * 8 + "|")
     for chunks, permissions in itertools.product(options.chunks, options.permissions):
         started = time.perf_counter()
         with tempfile.TemporaryDirectory() as scratch:
             async with (
-                loaded(Path(scratch), chunks, permissions == "with", options.delay / 1000) as (up, direct),
+                loaded(Path(scratch), chunks, permissions == "with", delay) as (up, direct),
                 callers(up.url, direct) as searches,
             ):
                 print(f"Loaded {chunks:,} chunks in {time.perf_counter() - started:.0f} s", file=sys.stderr)

@@ -1,9 +1,15 @@
 import os
 
+import pytest
 from aiohttp import web
+from hypothesis import given
+from hypothesis import strategies as st
 
+from freshdex.content.terms import Rarity, match, term_weights, unpack
+from freshdex.index.milvus import Index
 from freshdex_query import search
 from tests.support.text import sections
+from tests.support.waiting import Gate
 
 
 async def test_filters_on_ids_dates_lists_and_ranges(stack):
@@ -57,3 +63,20 @@ async def test_without_the_embedder_hybrid_search_matches_words_and_says_so(stac
     answer = await stack.ok("POST", "/v1/search", {"query": "apple"})
     assert (len(answer["results"]), "embedder" in answer["degraded"]) == (1, True)
     assert (await stack.request("POST", "/v1/search", {"query": "apple", "mode": "dense"}))[0] == 503
+
+
+async def test_words_are_matched_while_the_query_is_being_embedded(stack, monkeypatch):
+    await stack.put("a.md", "apple")
+    searches = Gate.around(monkeypatch, Index, "search", first_only=False)
+    searches.open()
+    stack.embedder.intercept = lambda _texts: searches.reached()
+    answer = await stack.ok("POST", "/v1/search", {"query": "apple"})
+    assert (len(answer["results"]), answer.get("degraded")) == (1, None)
+
+
+@given(st.lists(st.text("ab c", max_size=12), min_size=1, max_size=5), st.text("ab c", max_size=8))
+def test_candidates_are_scored_by_their_words_as_milvus_would(texts, text):
+    chunks = list(map(term_weights, texts))
+    query = Rarity(chunks).query_vector(text)
+    products = [sum(weight * query.get(term, 0) for term, weight in unpack(one).items()) for one in chunks]
+    assert match(query, chunks) == pytest.approx(products, rel=1e-5)

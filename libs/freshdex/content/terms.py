@@ -12,6 +12,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 import numpy as np
 import Stemmer
@@ -43,6 +44,19 @@ def term_weights(text: str) -> bytes:
 
 def unpack(packed: bytes) -> SparseVector:
     return dict(np.frombuffer(packed, _PAIR).tolist())
+
+
+def match(query: SparseVector, chunks: Sequence[bytes]) -> list[float]:
+    """The query's inner product with each packed vector."""
+    if not query:
+        return [0.0] * len(chunks)
+    pairs = np.frombuffer(b"".join(chunks), _PAIR)
+    wanted = np.array(sorted(query.items()), _PAIR)
+    nearest = wanted.take(wanted["term"].searchsorted(pairs["term"]), mode="clip")
+    products = (nearest["term"] == pairs["term"]) * nearest["weight"] * pairs["weight"]
+    starts = accumulate((len(chunk) // _PAIR.itemsize for chunk in chunks[:-1]), initial=0)
+    scores: list[float] = np.add.reduceat(products, list(starts)).tolist()
+    return scores
 
 
 class Rarity:

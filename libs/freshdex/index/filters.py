@@ -21,8 +21,8 @@ class Audience(NamedTuple):
     """What a request holds in one source."""
 
     principals: frozenset[str]
-    rules: frozenset[str | None]
-    """The reader rules that admit it. None stands for the source's own `readers`."""
+    rules: frozenset[str | None] | None
+    """The reader rules that admit it, unless all do. Among them, None stands for the source's own `readers`."""
 
 
 def token(text: str) -> str:
@@ -74,9 +74,12 @@ def search_filter(
 
 
 def _readable(audience: Audience) -> str:
-    whole = [_ANYONE, *sorted(readers_field(None, rule) for rule in audience.rules)]
+    if audience.rules is None:
+        whole = 'readers < "|"'  # all but the lists, and cheaper than `in`
+    else:
+        whole = f"readers in {_list([_ANYONE, *sorted(readers_field(None, rule) for rule in audience.rules)])}"
     named = (f'readers like "%|{token(one)}|%"' for one in audience.principals - {EVERYONE})
-    return _any_of([f"readers in {_list(whole)}", *named])
+    return _any_of([whole, *named])
 
 
 def _any_of(conditions: list[str]) -> str:

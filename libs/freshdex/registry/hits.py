@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 import orjson
@@ -37,8 +38,10 @@ class Hit(NamedTuple):
     """None unless the row's document is being served, and is in scope."""
     chunk: ShownChunk | None
     neighbours: list[ShownChunk]
-    unscored: tuple[bytes, bytes] | None
-    """The terms and the vector of a row that Milvus may not have held yet."""
+    is_new: bool
+    """Milvus may not have held it yet."""
+    features: tuple[bytes, bytes] | None
+    """Its terms and its vector, if it is new or they were asked for."""
 
 
 def ranges_path(ranges: Mapping[str, Mapping[str, str | float]]) -> str | None:
@@ -64,20 +67,41 @@ async def check(
     newest: float,
     substitute: bool,
     neighbours: int,
+    features: bool,
 ) -> list[Hit]:
     """Adds the live rows that Milvus did not hold `newest` seconds ago.
 
     With `substitute`, a retired row of a served document yields the live chunk closest to it.
     """
-    rows = await db.fetch(
-        f"""
+    statement = _check_statement(substitute=substitute, neighbours=neighbours, features=features)
+    rows = await db.fetch(statement, generation.id, *scope, ids, newest)
+    return [
+        Hit(
+            row_id,
+            state,
+            seconds,
+            document and Served(*document),
+            chunk and ShownChunk(*chunk),
+            [ShownChunk(*one) for one in around or ()],
+            *scoring,
+        )
+        for row_id, state, seconds, document, chunk, around, *scoring in rows
+    ]
+
+
+@cache
+def _check_statement(*, substitute: bool, neighbours: int, features: bool) -> str:
+    """Postgres drops what a constant switches off, where with a parameter it would set it up for every search."""
+    return f"""
         SELECT
-            hit.id, c.state, extract(epoch FROM clock_timestamp() - c.state_since)::float8, s.document, shown.chunk,
-            CASE WHEN $10 > 0 THEN ARRAY(
+            hit.id, c.state, date_part('epoch', clock_timestamp() - c.state_since), s.document, shown.chunk,
+            CASE WHEN {neighbours:d} > 0 THEN ARRAY(
                 SELECT {CHUNK} FROM chunks WHERE document = c.document AND generation = $1 AND state = 'live'
-                AND position BETWEEN shown.at - $10 AND shown.at + $10 AND position <> shown.at ORDER BY position
+                AND position BETWEEN shown.at - {neighbours:d} AND shown.at + {neighbours:d} AND position <> shown.at
+                ORDER BY position
             ) END,
-            CASE WHEN hit.is_new THEN (c.terms, (SELECT vector FROM vectors WHERE key = c.vector)) END
+            hit.is_new,
+            CASE WHEN hit.is_new OR {features} THEN (c.terms, (SELECT vector FROM vectors WHERE key = c.vector)) END
         FROM (
             SELECT unnest($7::bigint[]), false
             UNION ALL
@@ -91,31 +115,13 @@ async def check(
             SELECT {CHUNK}, position FROM (SELECT c.*) own WHERE c.state = 'live'
             UNION ALL (
                 SELECT {CHUNK}, position FROM chunks
-                WHERE c.state = 'retired' AND $9 AND document = c.document AND generation = $1 AND state = 'live'
+                WHERE {substitute} AND c.state = 'retired'
+                    AND document = c.document AND generation = $1 AND state = 'live'
                 ORDER BY abs(position - c.position) LIMIT 1
             )
         ) shown (chunk, at) ON s.key IS NOT NULL
         WHERE NOT hit.is_new OR (c.state = 'live' AND s.key IS NOT NULL)
-        """,
-        generation.id,
-        *scope,
-        ids,
-        newest,
-        substitute,
-        neighbours,
-    )
-    return [
-        Hit(
-            row_id,
-            state,
-            seconds,
-            document and Served(*document),
-            chunk and ShownChunk(*chunk),
-            [ShownChunk(*one) for one in around or ()],
-            unscored,
-        )
-        for row_id, state, seconds, document, chunk, around, unscored in rows
-    ]
+    """
 
 
 async def rows_in_scope(db: Database, generation: Generation, scope: Scope, limit: int) -> list[int] | None:

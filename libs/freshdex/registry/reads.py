@@ -46,9 +46,9 @@ class ShownChunk(NamedTuple):
 
 SERVED = """(
     s.source, s.doc_id, s.state, s.reason, s.version, s.title, s.url, s.metadata, s.modified_at, s.indexed_at,
-    s.verified_at, s.verified_by, extract(epoch FROM clock_timestamp() - s.verified_at)::float8,
+    s.verified_at, s.verified_by, date_part('epoch', clock_timestamp() - s.verified_at),
     s.is_served, s.is_blocked, s.published_readers, s.observed_readers, s.observed_version,
-    extract(epoch FROM clock_timestamp() - s.fetched_at)::float8, s.claimed_at, s.is_paused, s.is_in_order
+    date_part('epoch', clock_timestamp() - s.fetched_at), s.claimed_at, s.is_paused, s.is_in_order
 )"""
 CHUNK = "(id, position, headings, location, text)"
 

@@ -21,7 +21,7 @@ from freshdex.registry.hints import Hinted
 from freshdex.runtime.pace import Pace
 from freshdex.sources import Source, source_class
 from freshdex.telemetry import metrics
-from freshdex.telemetry.traces import tracer
+from freshdex.telemetry.traces import span
 
 if TYPE_CHECKING:
     from freshdex.index.milvus import Index
@@ -63,8 +63,7 @@ class Runtime:
         kind = self.sources[source]
         about_source = self.config.sources[source].read_lag, kind.events_name_deletes, kind.has_readers
         hinted: list[Hinted] = []
-        span = tracer.start_as_current_span("hint", attributes=labels | {"documents": len(storable)})
-        with span if storable else nullcontext():
+        with span("hint", labels | {"documents": len(storable)}) if storable else nullcontext():
             if together_with:
                 async with self.db.transaction() as transaction:
                     hinted = await hints.raise_wanted(transaction, source, storable, trigger, *about_source)

@@ -1,5 +1,6 @@
 """JSON answers, problem documents, and what every request goes through."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -78,7 +79,8 @@ async def observed(request: web.Request, handler: Handler) -> web.StreamResponse
         response = await _answer(request, handler)
         labels: dict[str, str | int] = {"http.route": route, "http.response.status_code": response.status}
         span.set_attributes(labels)
-    metrics.request_duration.record(time.perf_counter() - started, labels)
+    # Recorded once the answer is on its way.
+    asyncio.get_running_loop().call_soon(metrics.request_duration.record, time.perf_counter() - started, labels)
     return response
 
 

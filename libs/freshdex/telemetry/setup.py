@@ -15,6 +15,7 @@ from opentelemetry.sdk.metrics import MeterProvider
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
+from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from structlog.typing import EventDict, Processor
 
 from freshdex.telemetry.redaction import redact
@@ -25,8 +26,10 @@ def telemetry(service: str, level: str) -> Iterator[None]:
     configure_logs(level)
     structlog.contextvars.bind_contextvars(service=service)
     resource = Resource.create({"service.name": f"freshdex-{service}"})
-    tracer_provider = TracerProvider(resource=resource)
-    if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"):
+    is_exported = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    # Spans that go nowhere record nothing, and still give the logs their ids.
+    tracer_provider = TracerProvider(None if is_exported else ALWAYS_OFF, resource)
+    if is_exported:
         from freshdex.telemetry.export import RedactingExporter
 
         tracer_provider.add_span_processor(BatchSpanProcessor(RedactingExporter()))

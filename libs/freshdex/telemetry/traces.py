@@ -10,6 +10,14 @@ from opentelemetry.util.types import Attributes
 tracer = trace.get_tracer("freshdex")
 
 
+def span(name: str, attributes: Attributes = None) -> AbstractContextManager[object]:
+    """Costs nothing inside a trace that is not being recorded."""
+    parent = trace.get_current_span()
+    if parent is not trace.INVALID_SPAN and not parent.get_span_context().trace_flags.sampled:
+        return nullcontext()
+    return tracer.start_as_current_span(name, attributes=attributes)
+
+
 def trace_headers() -> dict[str, str]:
     headers: dict[str, str] = {}
     propagate.inject(headers)
@@ -18,7 +26,7 @@ def trace_headers() -> dict[str, str]:
 
 def join_traces(name: str, spans: Sequence[trace.Span]) -> AbstractContextManager[object]:
     """A span below the first of these that is in a trace, with links to the others."""
-    if not (traced := [span for span in spans if span is not trace.INVALID_SPAN]):
+    if not (traced := [one for one in spans if one is not trace.INVALID_SPAN]):
         return nullcontext()
     first, *others = traced
     links = [trace.Link(other.get_span_context()) for other in others]

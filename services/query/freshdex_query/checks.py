@@ -26,10 +26,9 @@ class Checks:
         self._asking = defaultdict[str, asyncio.Lock](asyncio.Lock)
 
     async def meet(
-        self, demand: Demand, find: Callable[[], Awaitable[list[T]]], document_of: Callable[[T], Served]
+        self, demand: Demand, found: list[T], find: Callable[[], Awaitable[list[T]]], document_of: Callable[[T], Served]
     ) -> list[T]:
-        """What `find` returns once its documents are fresh enough, or the time is up."""
-        found = await find()
+        """What `find`, which has just returned `found`, returns once that is fresh enough or the time is up."""
         for _ in range(_ROUNDS):  # a document that was deleted makes room for one that is unchecked
             old = list(filter(demand.may_yet_be_met, map(document_of, found)))
             if not old or demand.elapsed >= demand.timeout:

@@ -41,7 +41,7 @@ class Reader:
     @property
     def holds_every_rule(self) -> bool:
         """Whether only a document's own readers can keep it from this reader."""
-        return all(len(self._audience(here).rules) > len(here.settings.reader_rules) for here in self._sources.values())
+        return all(self._audience(here).rules is None for here in self._sources.values())
 
     def may_read(self, document: Served) -> bool:
         return self.verdict(document).principal is not None
@@ -82,9 +82,8 @@ class Reader:
         settings = here.settings
         rules: dict[str | None, Sequence[str]] = {None: settings.default_readers}
         rules.update(settings.reader_rules.items())
-        return Audience(
-            frozenset(here.own), frozenset(rule for rule, readers in rules.items() if _first_held(readers, here.every))
-        )
+        held = frozenset(rule for rule, readers in rules.items() if _first_held(readers, here.every))
+        return Audience(frozenset(here.own), held if len(held) < len(rules) else None)
 
 
 class Permissions:

@@ -4,10 +4,11 @@ import asyncio
 import math
 import time
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
-from freshdex.content.terms import Rarity, SparseVector, unpack
+from freshdex.content.terms import Rarity, SparseVector, match
 from freshdex.embedders import Vectors
 from freshdex.registry import reads
 from freshdex.registry.hits import Hit
@@ -47,18 +48,26 @@ class TermWeights:
 
 
 def combine(queries: Sequence[Query], rankings: Sequence[Ranking], shown: Mapping[int, Hit], depth: int) -> Ranking:
-    """One ranking of the rows that may be shown, the same as if Milvus had held the unscored ones too."""
-    unscored = {row: hit.unscored for row, hit in shown.items() if hit.unscored}
-    merged = (_score(query, unscored) | ranking for query, ranking in zip(queries, rankings, strict=True))
-    rankings = [{row: score for row, score in _best_first(ranking)[:depth] if row in shown} for ranking in merged]
-    return _fuse(*rankings) if len(rankings) > 1 else rankings[0]
+    """One ranking of the rows that may be shown, the same as if Milvus had held the newest ones too."""
+    if newest := [hit for hit in shown.values() if hit.is_new]:
+        merged = (_score(query, newest) | ranking for query, ranking in zip(queries, rankings, strict=True))
+        rankings = [dict(_best_first(ranking)[:depth]) for ranking in merged]
+    if len(queries) == 1:
+        return {row: score for row, score in rankings[0].items() if row in shown}
+    # Each candidate is scored both ways, which ranks as well as three times as many candidates would.
+    candidates = [shown[row] for row in dict.fromkeys(chain(*rankings)) if row in shown]
+    return _fuse(*(_score(query, candidates) for query in queries))
 
 
-def _score(query: Query, rows: Mapping[int, tuple[bytes, bytes]]) -> Ranking:
-    if not isinstance(query, dict):
-        return {row: float(np.frombuffer(vector, "<f4") @ query) for row, (_, vector) in rows.items()}
-    weights = ((row, unpack(terms)) for row, (terms, _) in rows.items())
-    return {row: score for row, own in weights if (score := sum(own.get(term, 0.0) * query[term] for term in query))}
+def _score(query: Query, hits: Sequence[Hit]) -> Ranking:
+    """Like Milvus, it leaves out a row that shares no term with a lexical query."""
+    if not (rows := {hit.id: hit.features for hit in hits if hit.features}):
+        return {}
+    terms, vectors = zip(*rows.values(), strict=True)
+    if isinstance(query, dict):
+        return {row: score for row, score in zip(rows, match(query, terms), strict=True) if score}
+    scores = np.frombuffer(b"".join(vectors), "<f4").reshape(len(rows), -1) @ query
+    return dict(zip(rows, scores.tolist(), strict=True))
 
 
 def _best_first(scores: Ranking) -> list[tuple[int, float]]:

@@ -19,13 +19,15 @@ async def search(api: Api, call: Call[SearchRequest]) -> object:
     body, config = call.given, api.runtime.config
     refuse_unknown_sources(api, body.sources or ())
     principals = principals_for(call.key, body.principals)
-    queries, degraded = await api.searcher.queries(body)
-    demand = await Demand.begin(api.runtime, body.max_age, body.timeout)
+    async with api.searcher.queries(body) as queries:
 
-    async def find() -> list[Result]:
-        return await api.searcher.find(body, queries, await api.permissions.reader(principals))
+        async def find() -> list[Result]:
+            return await api.searcher.find(body, queries, await api.permissions.reader(principals))
 
-    found = await api.checks.meet(demand, find, lambda result: result.document)
+        found = await find()
+        demand = await Demand.begin(api.runtime, body.max_age, body.timeout)
+        found = await api.checks.meet(demand, found, find, lambda result: result.document)
+        degraded = queries.degraded
     results = [result for result in found if not demand.is_unmet(result.document)]
     await api.checks.refresh_stale(result.document for result in results)
     return {
@@ -57,7 +59,7 @@ async def check_citations(api: Api, call: Call[CitationsRequest]) -> object:
         return [one for one in await find() if (one.source, one.doc_id, _current_version(one)) in cited]
 
     if body.max_age is not None or runtime.config.tiers:
-        await api.checks.meet(demand, still_cited, lambda document: document)
+        await api.checks.meet(demand, await still_cited(), still_cited, lambda document: document)
     found = await find()
     await api.checks.refresh_stale(found)
     by_name = {(document.source, document.doc_id): document for document in found}

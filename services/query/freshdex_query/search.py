@@ -2,12 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from freshdex.actors import log_failure
 from freshdex.api.requests import Range, SearchRequest
-from freshdex.embedders import Embedder
+from freshdex.content.terms import SparseVector
+from freshdex.embedders import Embedder, Vectors
 from freshdex.errors import TransientError
 from freshdex.index import filters
 from freshdex.index.milvus import MAX_CANDIDATES, Index
@@ -15,16 +17,15 @@ from freshdex.registry import hits
 from freshdex.registry.hits import Hit, Scope
 from freshdex.registry.reads import Served, ShownChunk
 from freshdex.runtime.context import Runtime
-from freshdex.telemetry.traces import tracer
+from freshdex.telemetry.traces import span
 from freshdex_query.permissions import Reader
 from freshdex_query.ranking import Query, Ranking, TermWeights, combine
 
 _SPARE_CANDIDATES = 3
-_SPARE_FOR_FUSION = 10
-"""On top of twice the limit. Fewer cost recall."""
+_FEWEST_TO_FUSE = 10
 _CHECK_SECONDS = 0.25
 _RETRIES_AFTER_EDITS = 2
-_FILTER_SECONDS = 300.0
+_WARY_SECONDS = 300.0
 _FEW_ROWS = 4096
 _WORTH_WAITING_FOR_VECTOR = 5.0
 _LEXICAL_ONLY = "the embedder is not available, so this search matched words only"
@@ -37,35 +38,55 @@ class Result(NamedTuple):
     score: float
 
 
+class Queries(NamedTuple):
+    """What to search by. Milvus matches the words while the text is being embedded."""
+
+    words: SparseVector | None
+    vector: asyncio.Future[Vectors | None] | None
+    """Gives None if the search goes on without the embedder."""
+
+    @property
+    def degraded(self) -> str | None:
+        return _LEXICAL_ONLY if self.vector and self.vector.done() and self.vector.result() is None else None
+
+
 class Searcher:
     def __init__(self, runtime: Runtime, embedder: Embedder, index: Index) -> None:
         self._runtime = runtime
         self._embedder = embedder
         self._index = index
         self._terms = TermWeights(runtime)
-        self._filter_until = 0.0
-        """A filter that passes every row still costs Milvus time, so it is sent only once one has been missed."""
+        self._wary_until = 0.0
+        """Spare candidates cost time, as does a filter that passes every row. Both wait until they are missed."""
 
-    async def queries(self, request: SearchRequest) -> tuple[list[Query], str | None]:
-        """What to search by, and why that is less than was asked for."""
-        queries: list[Query] = [] if request.mode == "dense" else [await self._terms.query_vector(request.query)]
-        if request.mode == "lexical":
-            return queries, None
+    @asynccontextmanager
+    async def queries(self, request: SearchRequest) -> AsyncIterator[Queries]:
+        words = None if request.mode == "dense" else await self._terms.query_vector(request.query)
+        vector = None if request.mode == "lexical" else asyncio.ensure_future(self._embed(request))
         try:
-            with tracer.start_as_current_span("embed"):
-                async with asyncio.timeout(_WORTH_WAITING_FOR_VECTOR if queries else None):
-                    return [*queries, await self._embedder.embed_query(request.query)], None
+            yield Queries(words, vector)
+        finally:
+            if vector:
+                vector.cancel()
+
+    async def _embed(self, request: SearchRequest) -> Vectors | None:
+        is_optional = request.mode == "hybrid"
+        try:
+            with span("embed"):
+                async with asyncio.timeout(_WORTH_WAITING_FOR_VECTOR if is_optional else None):
+                    return await self._embedder.embed_query(request.query)
         except (TransientError, TimeoutError) as error:
-            if not queries:
+            if not is_optional:
                 raise
             log_failure("searching without the embedder", error)
-            return queries, _LEXICAL_ONLY
+            return None
 
-    async def find(self, request: SearchRequest, queries: list[Query], reader: Reader) -> list[Result]:
+    async def find(self, request: SearchRequest, asked: Queries, reader: Reader) -> list[Result]:
         """The whole answer comes from the last registry statement, so it never mixes versions."""
         db, generation = self._runtime.db, self._runtime.generation
         scope, facets = self._scope(request), _facets(request)
-        depth = request.limit + (request.limit + _SPARE_FOR_FUSION if len(queries) > 1 else _SPARE_CANDIDATES)
+        is_wary = time.monotonic() < self._wary_until
+        depth = _depth(request, is_wary=is_wary)
         retries = _RETRIES_AFTER_EDITS
         retired: set[int] = set()
         may_be_narrow = False
@@ -76,16 +97,18 @@ class Searcher:
             only = await hits.rows_in_scope(db, generation, scope, _FEW_ROWS) if may_be_narrow else None
             if only == []:
                 break
-            is_unfiltered = any_source and reader.holds_every_rule and time.monotonic() > self._filter_until
+            is_unfiltered = any_source and reader.holds_every_rule and not is_wary
             audiences = None if is_unfiltered else reader.audiences(scope.sources)
             expression = filters.search_filter(audiences, facets, only, retired, any_source=any_source)
-            rankings = await self._candidates(queries, expression, depth)
+            queries, rankings = await self._candidates(asked, expression, depth)
             checked = await self._check(request, scope, set().union(*rankings), began, substitute=not retries)
             elapsed = time.monotonic() - began
-            if is_unfiltered and not all(reader.may_read(hit.document) for hit in checked if hit.document):
-                self._filter_until = time.monotonic() + _FILTER_SECONDS
-                continue
             shown = {hit.id: hit for hit in checked if _is_shown(hit, reader, facets)}
+            if not all(row in shown and shown[row].state == "live" for ranking in rankings for row in ranking):
+                self._wary_until = time.monotonic() + _WARY_SECONDS
+                if not is_wary:
+                    is_wary, depth = True, _depth(request, is_wary=True)
+                    continue
             results, was_overtaken = _page(shown, combine(queries, rankings, shown, depth), request.limit, elapsed)
             if (was_overtaken or any(hit.state is None for hit in checked)) and retries:
                 retries -= 1
@@ -108,12 +131,21 @@ class Searcher:
         prefix = request.prefix or ""
         return Scope(sources, prefix, request.modified_after, request.modified_before, hits.ranges_path(ranges))
 
-    async def _candidates(self, queries: list[Query], expression: str, depth: int) -> list[Ranking]:
-        async def search(query: Query) -> Ranking:
-            return await self._index.search(query, expression, depth) if len(query) else {}
+    async def _candidates(self, asked: Queries, expression: str, depth: int) -> tuple[list[Query], list[Ranking]]:
+        async def search(query: Query | None) -> tuple[Query | None, Ranking]:
+            if query is None or not len(query):
+                return query, {}
+            with span("milvus search", {"depth": depth}):
+                return query, await self._index.search(query, expression, depth)
 
-        with tracer.start_as_current_span("milvus search", attributes={"depth": depth}):
-            return await asyncio.gather(*map(search, queries))
+        async def search_by_vector() -> tuple[Query | None, Ranking]:
+            return await search(await asked.vector if asked.vector else None)
+
+        if asked.words is None:
+            found = [await search_by_vector()]
+        else:
+            found = list(await asyncio.gather(search(asked.words), search_by_vector()))
+        return [query for query, _ in found if query is not None], [one for query, one in found if query is not None]
 
     async def _check(
         self, request: SearchRequest, scope: Scope, ids: set[int], began: float, *, substitute: bool
@@ -124,11 +156,22 @@ class Searcher:
         while True:
             reach = time.monotonic() - began + margin
             checked = await hits.check(
-                db, generation, scope, ids, newest=reach, substitute=substitute, neighbours=request.neighbours
+                db,
+                generation,
+                scope,
+                ids,
+                newest=reach,
+                substitute=substitute,
+                neighbours=request.neighbours,
+                features=request.mode == "hybrid",
             )
             if (elapsed := time.monotonic() - began) <= reach:
                 return checked
             margin = 2 * elapsed
+
+
+def _depth(request: SearchRequest, *, is_wary: bool) -> int:
+    return max(request.limit, _FEWEST_TO_FUSE if request.mode == "hybrid" else 1) + _SPARE_CANDIDATES * is_wary
 
 
 def _facets(request: SearchRequest) -> list[set[str]]:

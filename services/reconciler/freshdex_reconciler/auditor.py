@@ -11,7 +11,7 @@ from freshdex.index.writer import IndexWriter
 from freshdex.registry import audit, newest
 from freshdex.runtime.context import Runtime
 from freshdex.runtime.write_behind import WriteBehind
-from freshdex.telemetry.traces import tracer
+from freshdex.telemetry.traces import span
 
 log = structlog.get_logger()
 
@@ -47,7 +47,7 @@ class Auditor:
 
     async def audit(self) -> None:
         removed = restored = 0
-        with tracer.start_as_current_span("audit"):
+        with span("audit"):
             async with audit.begin(self._runtime.db, self._runtime.generation) as comparison:
                 async for ids in self._index.all_ids():
                     await comparison.add(ids)

@@ -18,7 +18,7 @@ from freshdex.runtime.context import Runtime, patiently
 from freshdex.sources import Page
 from freshdex.telemetry import metrics
 from freshdex.telemetry.redaction import redact
-from freshdex.telemetry.traces import continue_trace, tracer
+from freshdex.telemetry.traces import continue_trace, span
 
 log = structlog.get_logger()
 
@@ -41,7 +41,7 @@ class Sweeper:
         runtime.supervisor.spawn("sweep-requests", partial(runtime.bus.answer, "reconciler.sweep", self._on_request))
 
     async def sweep(self, name: str, *, confirm_empty: bool = False) -> Report:
-        with tracer.start_as_current_span("sweep", attributes={"source": name}):
+        with span("sweep", {"source": name}):
             async with sweeps.begin(self._runtime.db, name) as sweep:
                 started = time.monotonic()
                 report = sweep.report

@@ -11,7 +11,7 @@ from freshdex.domain import Lane
 from freshdex.embedders import BadVectorError, Embedder, InputRejectedError
 from freshdex.errors import RefusedError, TransientError
 from freshdex.telemetry import metrics
-from freshdex.telemetry.traces import tracer
+from freshdex.telemetry.traces import span
 
 Outcomes = dict[bytes, bytes | Exception]
 
@@ -124,7 +124,7 @@ class Batcher:
         if len(texts := batch.texts) > self._limit.size:
             raise InputRejectedError("the limit shrank while these texts waited")
         try:
-            with tracer.start_as_current_span("embed", attributes={"texts": len(texts)}):
+            with span("embed", {"texts": len(texts)}):
                 matrix = await self._embedder.embed(list(texts.values()))
         except InputRejectedError:
             raise

@@ -16,7 +16,7 @@ from freshdex.registry.observations import Claim, Present, Withdrawn
 from freshdex.runtime.context import Runtime
 from freshdex.sources import Document
 from freshdex.telemetry import metrics
-from freshdex.telemetry.traces import tracer
+from freshdex.telemetry.traces import span
 from freshdex_worker.consumer import log_not_indexed, retry_later
 from freshdex_worker.read import Reader
 
@@ -72,7 +72,7 @@ class Observer:
             return await self._look(lease, claim)
 
     async def _fetch(self, claim: Claim, lane: Lane) -> Document | None:
-        with tracer.start_as_current_span("fetch", attributes={"id": claim.doc_id}):
+        with span("fetch", {"id": claim.doc_id}):
             async with self._pace.turn(is_live=lane.is_live):
                 document = await self._source.fetch(claim.doc_id)
             if document is None:

@@ -17,7 +17,7 @@ from freshdex.registry.publications import Claim, NewRow, Observed, Plan
 from freshdex.runtime.context import Runtime
 from freshdex.runtime.write_behind import WriteBehind
 from freshdex.telemetry import metrics
-from freshdex.telemetry.traces import tracer
+from freshdex.telemetry.traces import span
 from freshdex_worker.consumer import log_not_indexed, retry_later
 from freshdex_worker.parsers import Parsers
 from freshdex_worker.plan import cutting, make_plan, refusal
@@ -135,7 +135,7 @@ class _Batch:
                 await self._fail(self._plans[row.document].observed, error)
         rows = list(filter(self._needs, rows))
         if ready := [(row, vector) for row in rows if isinstance(vector := outcomes.get(row.vector), bytes)]:
-            with tracer.start_as_current_span("write", attributes={"rows": len(ready)}):
+            with span("write", {"rows": len(ready)}):
                 generation = self._publisher.runtime.generation
                 entities = [self._entity(row, vector) for row, vector in ready]
                 if await publications.stage(self._db, self._lease, generation, [row for row, _ in ready], hurry=hurry):
@@ -149,7 +149,7 @@ class _Batch:
     async def _flip_finished(self) -> None:
         if not (finished := [plan for key, plan in self._plans.items() if len(self._written[key]) >= len(plan.new)]):
             return
-        with tracer.start_as_current_span("flip", attributes={"documents": len(finished)}):
+        with span("flip", {"documents": len(finished)}):
             flipped = await publications.flip(self._db, self._lease, finished)
         for plan in finished:
             del self._plans[plan.observed.key]

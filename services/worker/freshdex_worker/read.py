@@ -16,7 +16,7 @@ from freshdex.registry.database import Database
 from freshdex.registry.leases import Lease
 from freshdex.registry.observations import Claim, Content, Present
 from freshdex.sources import Document
-from freshdex.telemetry.traces import tracer
+from freshdex.telemetry.traces import span
 from freshdex_worker.parsers import Parsers
 
 _MAX_DEPTH = 32
@@ -47,7 +47,7 @@ class Reader:
                     await observations.leave_to_bulk(self._db, lease, claim)
                     return None
                 work, queue = partial(parse, document.content, document.media_type), lease.queue
-                with tracer.start_as_current_span("parse", attributes={"media_type": document.media_type}):
+                with span("parse", {"media_type": document.media_type}):
                     parsed = await self._parsers.run(queue.source, queue.lane, work, len(document.content))
             content = _content(document, parsed)
         return Present(
