@@ -51,10 +51,15 @@ class Trigger(enum.StrEnum):
     """A change that went to bulk turned out to be a lone edit."""
     RECHECK = "recheck"
     SWEEP = "sweep"
+    DEEP_SWEEP = "deep_sweep"
     RETRY = "retry"
     MAX_AGE = "max_age"
     STALE_READ = "stale_read"
     PERMISSIONS = "permissions"
+
+
+ANNOUNCING = (Trigger.WATCH, Trigger.WEBHOOK, Trigger.FEED, Trigger.PROMOTION, Trigger.RECHECK)
+"""The source itself spoke of a change."""
 
 
 class Listed(NamedTuple):
@@ -149,3 +154,15 @@ def describe_age(seconds: float) -> str:
     units = (("d", 86400), ("h", 3600), ("m", 60))
     unit, size = next(((unit, size) for unit, size in units if seconds >= 2 * size), ("s", 1))
     return f"{max(1, math.ceil(seconds / size))}{unit}"
+
+
+def describe_duration(seconds: float) -> str:
+    """Rounded up, and finer than an age."""
+    if seconds < 0.99:
+        return f"{max(1, math.ceil(seconds * 100)) * 10} ms"
+    age = describe_age(seconds)
+    return f"{math.ceil(seconds * 10) / 10:g} s" if seconds < 10 else f"{age[:-1]} {age[-1].replace('m', 'min')}"
+
+
+def count_of(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"

@@ -40,9 +40,13 @@ class RefusedError(FreshdexError):
         self.version = version
 
 
+class TooLargeError(RefusedError):
+    """It is past a stated limit."""
+
+
 def refuse_oversize(size: int, max_size: int, version: str) -> None:
     if size > max_size:
-        raise RefusedError(f"its {size:,} bytes are over max_size ({max_size:,})", version=version)
+        raise TooLargeError(f"its {size:,} bytes are over max_size ({max_size:,})", version=version)
 
 
 class CursorExpiredError(FreshdexError):

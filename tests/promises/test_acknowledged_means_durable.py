@@ -21,7 +21,7 @@ async def test_an_accepted_hint_survives_a_lost_message_and_a_crash(stack, monke
     async def no_sweeps(*_):
         return []
 
-    monkeypatch.setattr("freshdex.registry.sweeps.due", no_sweeps)
+    monkeypatch.setattr("freshdex.registry.schedule.due", no_sweeps)
     await stack.start("reconciler")
     await stack.shows("apple", "a.md")
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from freshdex.errors import TransientError
-from freshdex.registry import sweeps
+from freshdex.registry import schedule
 from freshdex.sources.folder import FolderSource
 from tests.support.waiting import eventually
 
@@ -16,7 +16,7 @@ def no_sweeps(watched, monkeypatch):
     async def none_due(*_):
         return []
 
-    monkeypatch.setattr(sweeps, "due", none_due)
+    monkeypatch.setattr(schedule, "due", none_due)
 
 
 @pytest.mark.usefixtures("no_sweeps")

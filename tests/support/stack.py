@@ -47,7 +47,7 @@ class Stack(Api):
         async with HashingEmbedder.running(dimensions=256) as embedder:
             source = source or {}
             docs = (
-                {"sweep_interval": "1h"}
+                {"sweep_interval": "1h", "event_delay": 0}
                 | ({} if "kind" in source else {"kind": "folder", "path": str(folder)})
                 | source
             )

@@ -6,6 +6,10 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 State = Literal["indexed", "pending", "failed", "withheld", "deleted"]
+EventKind = Literal[
+    "added", "changed", "altered", "deleted", "failed", "revoked", "withheld", "restored", "sweep",
+    "block", "unblock", "pause", "resume", "retry", "sweep_request", "confirm_empty",
+]  # fmt: skip
 
 
 class Answer(BaseModel):
@@ -96,6 +100,44 @@ class Document(Answer):
     chunks: list[Chunk]
 
 
+class Stages(Answer):
+    """Seconds."""
+
+    trigger: float | None
+    """From the change to its hint. Null where nothing tells when the source changed."""
+    detection: float | None
+    """From the hint until the source was read."""
+    processing: float | None
+    """Chunking and embedding."""
+    visibility: float | None
+    """The write to the index, and the commit."""
+
+
+class EventLag(Stages):
+    total: float
+    backfill: bool
+
+
+class Event(Answer):
+    id: int
+    at: datetime
+    kind: EventKind
+    source: str
+    doc_id: str | None
+    version: str | None
+    trigger: str | None
+    details: dict[str, Any]
+    searchable_at: datetime | None
+    lag: EventLag | None
+    summary: str
+
+
+class History(Answer):
+    events: list[Event]
+    next: int | None
+    """The `after` of the next page. A page may be empty although others follow."""
+
+
 class Explanation(Answer):
     source: str
     doc_id: str
@@ -109,16 +151,28 @@ class Explanation(Answer):
     why: str
     chain: list[str]
     """From one of the given principals, through identities and groups, to one of the readers."""
+    checked_at: datetime | None
+    """When the source was last asked for it."""
+    trigger: str
+    """What asked for the pending check, or else for the last."""
+    history: list[Event]
+    """The latest 100, oldest first."""
 
 
 class Sweep(Answer):
     source: str
     started_at: datetime
+    first: bool
+    """No listing was complete before, so what it found is a backfill and not drift."""
+    scopes: list[str] | None
+    deep: bool
     complete: bool
     listed: int
     missing: int
     stale: int
     orphaned: int
+    altered: int
+    """Changed under the same version. Only a deep sweep finds these."""
     withheld: int
     unsupported: int
     unsupported_types: dict[str, int]
@@ -141,14 +195,102 @@ class Blocked(Block):
     documents: int
 
 
+class Lag(Answer):
+    """Of the latest 1,000 changes within a day, backfills aside. Times are in seconds."""
+
+    changes: int
+    overdue: int
+    """Known changes that are past their budget and not searchable."""
+    p50: float | None
+    p99: float | None
+    within_budget: float | None
+    within_budget_last_hour: float | None
+    summary: str
+
+
+class AgeBucket(Answer):
+    up_to_seconds: int
+    documents: int
+    """Those of the buckets before it included."""
+
+
+class LaneStatus(Answer):
+    stage: Literal["observe", "publish"]
+    lane: Literal["urgent", "normal", "removal", "bulk"]
+    depth: int
+    oldest_seconds: float
+
+
+class Alert(Answer):
+    source: str
+    name: Literal["drift", "no_events", "lag", "unhealthy", "sweeps", "withheld"]
+    message: str
+
+
+class LagStep(Answer):
+    at: datetime
+    changes: int
+    late: int
+    p50: float
+    p99: float
+
+
+class DriftStep(Answer):
+    at: datetime
+    sweeps: int
+    failed: int
+    missing: int
+    stale: int
+    orphaned: int
+    altered: int
+
+
+class Trends(Answer):
+    """Steps in which nothing happened are left out. A change that still waits counts with its wait so far."""
+
+    since: datetime
+    until: datetime
+    step_seconds: float
+    lag: list[LagStep]
+    drift: list[DriftStep]
+    stages: Stages
+    """The means, backfills aside."""
+    backfilled: int
+    embeddings_spent: int
+    embeddings_saved: int
+    amplification: float | None
+    """The words that edits had embedded, for each word that they changed."""
+
+
 class SourceStatus(Answer):
     documents: int
     pending: int
     retrying: int
     failed: int
     withheld: int
+    blocked: int
+    """Those of `withheld` that an operator has hidden."""
+    readers_expired: int
+    """Those of `documents` that nobody reads, since their readers are unverified."""
     unsupported: int
     reworded: int
+    coverage: float | None
+    """The share of its known documents that are served, blocked ones aside."""
+    budget_seconds: float
+    """The shortest among its tiers."""
+    oldest_age_seconds: float | None
+    ages: list[AgeBucket]
+    lag: Lag
+    lanes: list[LaneStatus]
+    drift_streak: int
+    """Sweeps in a row that found changes which no event had announced."""
+    drifts_since_event: int
+    listed_at: datetime | None
+    """When the last complete sweep began."""
+    seconds_unlisted: float
+    sweep_interval_seconds: float
+    """Shorter than configured while events are being lost."""
+    sweep_deadline_seconds: float
     failures: list[Failure]
     blocks: list[Block]
     unused_rules: list[str]
@@ -168,6 +310,7 @@ class EmbeddingBudget(Answer):
 
 class Status(Answer):
     pending: int
+    alerts: list[Alert]
     sources: dict[str, SourceStatus]
     embedding_budget: EmbeddingBudget | None
     generation: str

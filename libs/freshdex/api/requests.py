@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from freshdex.api.answers import EventKind
 from freshdex.domain import MAX_ID_BYTES, is_storable_id
 from freshdex.settings import Principal, Section
 
@@ -100,6 +101,8 @@ class HintRequest(Body):
 
 class SweepRequest(Body):
     confirm_empty: bool = False
+    deep: bool = False
+    """Also read every document again, and answer when that is done."""
 
 
 class BlockRequest(Body):
@@ -125,6 +128,19 @@ class ExplainParameters(DocumentParameters):
 
 class FailuresParameters(Parameters):
     after: Text = ""
+
+
+class TrendsParameters(Parameters):
+    hours: float = Field(default=24.0, ge=0.1, le=24 * 366)
+
+
+class HistoryParameters(Parameters):
+    source: Annotated[list[Text], Field(max_length=1000)] = []
+    kind: Annotated[list[EventKind], Field(max_length=100)] = []
+    since: Moment | None = None
+    until: Moment | None = None
+    after: int = Field(default=0, ge=0, lt=2**63)
+    """The `next` of the page before."""
 
 
 class ChangesParameters(Parameters):

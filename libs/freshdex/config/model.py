@@ -65,6 +65,7 @@ def _embedder(table: Any, info: ValidationInfo) -> Any:
 
 class Config(Section):
     erase_after: Seconds = 86400.0
+    keep_history: Annotated[Seconds, Field(ge=86400)] = 90 * 86400.0
     servers: Servers = Servers()
     keys: dict[str, Key] = {}
     oidc: Oidc | None = None

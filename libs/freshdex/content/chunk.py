@@ -17,7 +17,7 @@ from typing import NamedTuple
 from freshdex.content.blocks import Block, markdown_blocks, plain_blocks
 from freshdex.content.parsed import MARKDOWN, MAX_CHUNKS, Parsed, Place
 from freshdex.domain import Location
-from freshdex.errors import RefusedError, refusing_on_error
+from freshdex.errors import TooLargeError, refusing_on_error
 
 CountTokens = Callable[[str], int]
 
@@ -120,7 +120,7 @@ def chunk(
             location = _locate(parsed.places, offset + start, offset + start + len(own))
             chunks.append(Chunk(draft.header + (own or draft.words), lead + draft.words, draft.path, location))
         if len(chunks) > MAX_CHUNKS:
-            raise RefusedError(f"it makes more than {MAX_CHUNKS:,} chunks: split it")
+            raise TooLargeError(f"it makes more than {MAX_CHUNKS:,} chunks: split it")
     return chunks
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple, TypeVar
 
 import psutil
 
-from freshdex.errors import FreshdexError, RefusedError, TransientError
+from freshdex.errors import FreshdexError, RefusedError, TooLargeError, TransientError
 
 T = TypeVar("T")
 
@@ -135,7 +135,7 @@ def _answer(work: Callable[[], object], limits: Limits) -> bytes:
     except FreshdexError as error:
         outcome = error
     except MemoryError:
-        outcome = RefusedError(f"reading it {limits.out_of_memory()}: split it, or raise that")
+        outcome = TooLargeError(f"reading it {limits.out_of_memory()}: split it, or raise that")
     finally:
         signal.alarm(0)
         resource.setrlimit(resource.RLIMIT_DATA, (ceiling, ceiling))

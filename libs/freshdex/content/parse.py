@@ -3,7 +3,7 @@
 import importlib
 
 from freshdex.content.parsed import MARKDOWN, MAX_CHARACTERS, NO_TEXT, PLAIN, Parsed
-from freshdex.errors import RefusedError, refusing_on_error
+from freshdex.errors import RefusedError, TooLargeError, refusing_on_error
 
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 
@@ -52,5 +52,5 @@ def parse(content: bytes, media_type: str) -> Parsed:
     if not parsed.body.strip():
         raise RefusedError(NO_TEXT)
     if len(parsed.body) > MAX_CHARACTERS:
-        raise RefusedError(f"it holds more than {MAX_CHARACTERS:,} characters: split it")
+        raise TooLargeError(f"it holds more than {MAX_CHARACTERS:,} characters: split it")
     return parsed

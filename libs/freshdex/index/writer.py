@@ -7,6 +7,7 @@ from functools import partial
 from freshdex.actors import Pool, Supervisor
 from freshdex.domain import IndexRow, Lane
 from freshdex.index.milvus import Index
+from freshdex.telemetry.traces import span
 
 _ROWS_WORTH_A_FLUSH = 24
 _IDLE = 0.25
@@ -26,7 +27,8 @@ class IndexWriter:
 
     async def write(self, lane: Lane, rows: Sequence[IndexRow]) -> None:
         for start in range(0, len(rows), self._slice):
-            await self._pool.ask(lane, partial(self.index.write, rows[start : start + self._slice]))
+            with span("milvus write"):
+                await self._pool.ask(lane, partial(self.index.write, rows[start : start + self._slice]))
             self._written_at = time.monotonic()
         self._unflushed += len(rows)
 

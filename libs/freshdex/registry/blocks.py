@@ -1,5 +1,6 @@
 """An operator's word that documents are hidden, whatever their source says."""
 
+from freshdex.registry import history
 from freshdex.registry.database import Connection, Database
 
 _NOTE_CHANGES = """
@@ -14,7 +15,7 @@ SELECT count(*) FROM noted
 """
 
 
-async def block(db: Database, source: str, start: str, is_prefix: bool | None) -> tuple[bool, int]:
+async def block(db: Database, source: str, start: str, is_prefix: bool | None, by: str) -> tuple[bool, int]:
     """Whether it is a prefix, and how many documents it has hidden."""
     async with db.transaction() as connection:
         if is_prefix is None:
@@ -30,10 +31,11 @@ async def block(db: Database, source: str, start: str, is_prefix: bool | None) -
             start,
             is_prefix,
         )
+        await history.note_action(connection, source, "block", by, id=start, prefix=is_prefix)
     return bool(is_prefix), hidden
 
 
-async def unblock(db: Database, source: str, start: str, is_prefix: bool | None) -> tuple[bool, int] | None:
+async def unblock(db: Database, source: str, start: str, is_prefix: bool | None, by: str) -> tuple[bool, int] | None:
     """Whether it was a prefix, and how many documents are served again. None if there is no such block."""
     async with db.transaction() as connection:
         is_prefix = await connection.fetchval(
@@ -47,6 +49,7 @@ async def unblock(db: Database, source: str, start: str, is_prefix: bool | None)
         )
         if is_prefix is None:
             return None
+        await history.note_action(connection, source, "unblock", by, id=start, prefix=is_prefix)
         return is_prefix, await connection.fetchval(_NOTE_CHANGES, source, start, is_prefix)
 
 

@@ -118,3 +118,8 @@ async def has_started(db: Database, source: str) -> bool:
             source,
         )
     )
+
+
+async def poll_now(db: Database, source: str) -> None:
+    """Unless the feed is waiting out a failure."""
+    await db.fetch("UPDATE feeds SET due_at = least(due_at, now()) WHERE source = $1 AND attempts = 0", source)

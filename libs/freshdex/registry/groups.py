@@ -33,7 +33,13 @@ async def replace(db: Database, source: str, pages: AsyncIterator[Sequence[Membe
             WITH removed AS (
                 DELETE FROM memberships m WHERE source = $1
                 AND NOT EXISTS (SELECT FROM listed l WHERE (l."group", l.member) = (m."group", m.member))
-                RETURNING member
+                RETURNING member, "group"
+            ),
+            revoked AS (
+                INSERT INTO history (source, kind, details)
+                SELECT $1, 'revoked',
+                    jsonb_build_object('group', "group", 'principals', array_agg(member ORDER BY member))
+                FROM removed GROUP BY "group"
             ),
             noted AS (
                 INSERT INTO changes (source, was_served, readers)

@@ -8,8 +8,9 @@ from freshdex.domain import Lane, Listed, Queued, Trigger
 from freshdex.registry.database import Connection, Database
 
 _DEBOUNCED = (Trigger.WATCH, Trigger.WEBHOOK, Trigger.FEED, Trigger.PROMOTION)
-_ON_SPEC = (Trigger.MAX_AGE, Trigger.STALE_READ, Trigger.PERMISSIONS)
+_ON_SPEC = (Trigger.MAX_AGE, Trigger.STALE_READ, Trigger.PERMISSIONS, Trigger.DEEP_SWEEP)
 _EVENTS = (Trigger.WATCH, Trigger.WEBHOOK, Trigger.FEED, Trigger.API)
+_MOST_TRACES = 16
 _LOOKS_AT_UNKNOWN_LAG = (2.0, 10.0)
 """Seconds before each further look after a webhook. All but the first end once the change has been seen."""
 
@@ -19,8 +20,12 @@ _LANE = f"""CASE
     ELSE excluded.lane
 END"""
 _RAISE = f"""
-INSERT INTO documents AS d (source, doc_id, lane, on_spec, recheck_at, unconfirmed)
-SELECT $1, id, lane, $5, now() + make_interval(secs => $6), ($6 IS NOT NULL)::int
+INSERT INTO documents AS d (
+    source, doc_id, lane, on_spec, recheck_at, unconfirmed, trigger, announced_at, traces, absent_at
+)
+SELECT
+    $1, id, lane, $5, now() + make_interval(secs => $6), ($6 IS NOT NULL)::int, $9, CASE WHEN $10 THEN now() END, $11,
+    (SELECT greatest(watermark, listed_at) FROM sources WHERE name = $1)
 FROM unnest($2::text[], $3::smallint[]) AS hint (id, lane) ORDER BY id COLLATE "C"
 ON CONFLICT (source, doc_id) DO UPDATE SET
     wanted = d.wanted + 1,
@@ -29,6 +34,9 @@ ON CONFLICT (source, doc_id) DO UPDATE SET
     lease = CASE WHEN {_LANE} < d.lane THEN NULL ELSE d.lease END,
     pending_since = CASE WHEN d.wanted > d.done THEN d.pending_since ELSE now() END,
     hinted_at = now(),
+    announced_at = coalesce(excluded.announced_at, d.announced_at),
+    trigger = CASE WHEN d.wanted = d.done OR (d.on_spec AND NOT $5) THEN excluded.trigger ELSE d.trigger END,
+    traces = (excluded.traces || CASE WHEN d.wanted > d.done THEN d.traces END)[:{_MOST_TRACES}],
     on_spec = $5 AND (d.on_spec OR d.wanted = d.done),
     recheck_at = coalesce(excluded.recheck_at, d.recheck_at),
     rechecks = CASE WHEN $6 IS NULL THEN d.rechecks ELSE 0 END,
@@ -82,6 +90,7 @@ async def raise_wanted(
     read_lag: float | None,
     events_name_deletes: bool,
     has_readers: bool,
+    traces: list[str] | None,
 ) -> list[Hinted]:
     """A hint only ever raises priority. Events in quick succession space out the fetches."""
     if read_lag is None:
@@ -99,7 +108,10 @@ async def raise_wanted(
         trigger in _ON_SPEC,
         recheck,
         only_if_idle,
-        may_be_delete or has_readers,
+        (may_be_delete or has_readers) and trigger is not Trigger.DEEP_SWEEP,
+        trigger,
+        trigger in _EVENTS,
+        traces,
     )
     return [Hinted(key, Lane(lane), doc_id, was) for key, lane, doc_id, was in rows]
 

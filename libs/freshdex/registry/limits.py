@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import accumulate
 
+from freshdex.registry import history
 from freshdex.registry.database import Database
 
 _SPENT = "SELECT coalesce(sum(tokens), 0)::bigint FROM embedding_spend WHERE minute > now() - interval '61 min'"
@@ -66,8 +67,10 @@ async def take_checks(db: Database, source: str, wanted: int, rate: float, burst
     return granted
 
 
-async def set_paused(db: Database, source: str, paused: bool) -> None:
-    await db.fetch("UPDATE sources SET paused = $2 WHERE name = $1", source, paused)
+async def set_paused(db: Database, source: str, paused: bool, by: str) -> None:
+    async with db.transaction() as connection:
+        await connection.execute("UPDATE sources SET paused = $2 WHERE name = $1", source, paused)
+        await history.note_action(connection, source, "pause" if paused else "resume", by)
 
 
 async def is_paused(db: Database, source: str) -> bool:

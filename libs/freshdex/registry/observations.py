@@ -1,6 +1,6 @@
 """The first stage: what the source holds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal, NamedTuple
@@ -10,6 +10,7 @@ import orjson
 from freshdex.content.parsed import Parsed
 from freshdex.domain import Lane, Queued
 from freshdex.registry.database import Database
+from freshdex.registry.history import LAG, Lag, changed_at
 from freshdex.registry.leases import HELD, RUNNABLE, Lease
 
 
@@ -26,6 +27,7 @@ class Claim(NamedTuple):
     """A moment before the fetch."""
     verified_at: datetime
     """That moment, less the time by which the source's reads may trail."""
+    traces: list[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,15 @@ _VERIFY = """
     unconfirmed = greatest(0, d.unconfirmed - (d.version IS DISTINCT FROM seen.version)::int)
 """
 _LOCK = f"SELECT * FROM documents WHERE {HELD} ORDER BY doc_id FOR NO KEY UPDATE"
+_NOTED = "source, document, doc_id, revision, version, trigger, hinted_at, budget"
+# The first listing, old documents that arrive in bulk, and another try at what failed.
+_IS_BACKFILL = f"""
+    trigger = 'retry' OR before.verified_at IS NULL
+    AND (absent_at IS NULL OR lane = {Lane.BULK} AND coalesce(seen.modified_at < absent_at, false))
+"""
+
+Budget = Callable[[str], float]
+"""The seconds that a change to the document of an id may take."""
 
 
 async def claim(db: Database, lease: Lease, read_lag: float) -> list[Claim]:
@@ -79,7 +90,7 @@ async def claim(db: Database, lease: Lease, read_lag: float) -> list[Claim]:
         ))
         RETURNING
             key, doc_id, wanted, attempts, reason, on_spec, readers, fingerprint,
-            now(), now() - make_interval(secs => $6)
+            now(), now() - make_interval(secs => $6), traces
         """,
         lease.keys,
         lease.token,
@@ -117,7 +128,7 @@ async def leave_to_bulk(db: Database, lease: Lease, claimed: Claim) -> None:
     )
 
 
-async def record_present(db: Database, lease: Lease, documents: Sequence[Present]) -> list[Queued]:
+async def record_present(db: Database, lease: Lease, documents: Sequence[Present], budget: Budget) -> list[Queued]:
     """Stores what was seen, and returns the documents that a generation has yet to show."""
     rows = await db.fetch(
         f"""
@@ -127,7 +138,7 @@ async def record_present(db: Database, lease: Lease, documents: Sequence[Present
                 key bigint, wanted bigint, at timestamptz, verified_at timestamptz,
                 fingerprint text, version text, url text,
                 readers text[], modified_at timestamptz, media_type text, title text, metadata text,
-                places json, body text
+                places json, body text, budget float8
             )
         ),
         after AS (
@@ -145,6 +156,18 @@ async def record_present(db: Database, lease: Lease, documents: Sequence[Present
             ON CONFLICT (document) DO UPDATE SET (media_type, title, metadata, places, size, body) = (
                 excluded.media_type, excluded.title, excluded.metadata, excluded.places, excluded.size, excluded.body
             )
+        ),
+        noted AS (
+            INSERT INTO history ({_NOTED}, kind, is_backfill, changed_at)
+            SELECT source, key, doc_id, after.revision, seen.version, trigger, pending_since, budget,
+                CASE
+                    WHEN presence IN ('unknown', 'absent') THEN 'added'
+                    WHEN before.version = seen.version AND before.fingerprint <> '' THEN 'altered'
+                    ELSE 'changed'
+                END,
+                is_backfill, CASE WHEN NOT is_backfill THEN {changed_at("seen.modified_at")} END
+            FROM after JOIN before USING (key) JOIN seen USING (key), LATERAL (SELECT {_IS_BACKFILL}) b (is_backfill)
+            WHERE body IS NOT NULL
         )
         INSERT INTO publications AS p (
             key, generation, source, wanted, lane, pending_since, version, url, modified_at, verified_at, verified_by
@@ -172,34 +195,48 @@ async def record_present(db: Database, lease: Lease, documents: Sequence[Present
         """,
         [document.claim.key for document in documents],
         lease.token,
-        [_present_row(document) for document in documents],
+        [_present_row(document) | {"budget": budget(document.claim.doc_id)} for document in documents],
         Lane.REMOVAL,
         Lane.BULK,
     )
     return [Queued(key, Lane(lane)) for key, lane in rows]
 
 
-async def record_withdrawn(db: Database, lease: Lease, documents: Sequence[Withdrawn]) -> None:
-    """Takes the text out of every generation at once, with no help from the embedder or Milvus."""
+async def record_withdrawn(db: Database, lease: Lease, documents: Sequence[Withdrawn], budget: Budget) -> list[Lag]:
+    """Takes the text out of every generation at once, with no help from the embedder or Milvus.
+
+    Returns the lag of each delete, and of the edits that it overtook.
+    """
     async with db.transaction() as connection:
         rows = await connection.fetch(
             f"""
-            WITH before AS ({_LOCK})
+            WITH before AS ({_LOCK}),
+            seen AS (
+                SELECT * FROM json_to_recordset($3) AS seen (
+                    key bigint, wanted bigint, at timestamptz, verified_at timestamptz,
+                    presence text, version text, reason text, budget float8
+                )
+            ),
+            noted AS (
+                INSERT INTO history ({_NOTED}, kind, is_backfill, changed_at)
+                SELECT source, key, doc_id, revision, before.version, trigger, pending_since, budget,
+                    'deleted', false, {changed_at("NULL")}
+                FROM before JOIN seen USING (key)
+                WHERE seen.presence = 'absent' AND before.presence IN ('present', 'refused')
+            )
             UPDATE documents d SET {_COMPLETE}, {_VERIFY},
                 presence = seen.presence, reason = seen.reason,
                 revision = d.revision + (seen.presence = 'refused')::int,
                 fingerprint = NULL, url = NULL, readers = NULL, modified_at = NULL
-            FROM before JOIN json_to_recordset($3) AS seen (
-                key bigint, wanted bigint, at timestamptz, verified_at timestamptz,
-                presence text, version text, reason text
-            ) USING (key)
-            WHERE d.key = before.key
+            FROM before JOIN seen USING (key) WHERE d.key = before.key
             RETURNING d.key
             """,
             [document.claim.key for document in documents],
             lease.token,
             [
-                _claim_row(gone.claim) | {"presence": gone.presence, "version": gone.version, "reason": gone.reason}
+                _claim_row(gone.claim)
+                | {"presence": gone.presence, "version": gone.version, "reason": gone.reason}
+                | {"budget": budget(gone.claim.doc_id)}
                 for gone in documents
             ],
         )
@@ -212,14 +249,20 @@ async def record_withdrawn(db: Database, lease: Lease, documents: Sequence[Withd
             """,
             keys,
         )
-        await connection.execute(
-            """
-            WITH erased AS (DELETE FROM contents WHERE document = ANY($1))
-            UPDATE chunks SET state = 'retired', state_since = clock_timestamp()
-            WHERE document = ANY($1) AND state <> 'retired'
+        lags = await connection.fetch(
+            f"""
+            WITH erased AS (DELETE FROM contents WHERE document = ANY($1)),
+            retired AS (
+                UPDATE chunks SET state = 'retired', state_since = clock_timestamp()
+                WHERE document = ANY($1) AND state <> 'retired'
+            )
+            UPDATE history SET staged_at = greatest(at, statement_timestamp()), searchable_at = clock_timestamp()
+            WHERE document = ANY($1) AND hinted_at IS NOT NULL AND searchable_at IS NULL
+            RETURNING {LAG}
             """,
             keys,
         )
+    return [Lag(*lag) for (lag,) in lags]
 
 
 async def record_unreadable(db: Database, lease: Lease, claimed: Claim, reason: str, *, withhold: bool = False) -> None:

@@ -1,5 +1,6 @@
 """The second stage: what a generation shows."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -11,6 +12,7 @@ import orjson
 from freshdex.domain import Generation, Location, Metadata
 from freshdex.errors import TransientError
 from freshdex.registry.database import Database
+from freshdex.registry.history import LAG, Lag
 from freshdex.registry.leases import HELD, RUNNABLE, Lease
 from freshdex.registry.newest import MOST_UNWRITTEN
 
@@ -41,8 +43,9 @@ class Observed(NamedTuple):
     ignore_text: list[str]
     embed_metadata: list[str]
     reader_patterns: list[str]
-    live: list[tuple[int, bytes, bytes]]
-    """Each row's id, hash and vector key, in order."""
+    traces: list[str] | None
+    live: list[tuple[int, bytes, bytes, str]]
+    """Each row's id, hash, vector key and words, in order."""
 
 
 class NewRow(NamedTuple):
@@ -80,6 +83,21 @@ class Plan:
     kept: list[KeptRow] = field(default_factory=list)
     dropped: list[int] = field(default_factory=list)
     refusal: str | None = None
+    words_changed: int = 0
+    embedded: int = 0
+    """How many of the new rows cost an embedding, and how many words those hold."""
+    words_embedded: int = 0
+    staged_at: float | None = None
+    """When its last rows set out for the index, by `time.monotonic`."""
+
+    @property
+    def chunks(self) -> int:
+        return len(self.new) + len(self.kept)
+
+    @property
+    def edit_words(self) -> tuple[int, int] | None:
+        """For an edit that cost an embedding: the words that were embedded, and those that had changed."""
+        return (self.words_embedded, max(1, self.words_changed)) if self.observed.live and self.embedded else None
 
 
 async def claim(db: Database, lease: Lease, generation: Generation) -> list[Claim]:
@@ -110,8 +128,9 @@ async def load(db: Database, lease: Lease, keys: Sequence[int]) -> list[Observed
         SELECT
             key, d.doc_id, d.revision, d.version, d.url, d.readers, d.modified_at, d.verified_at, d.verified_by,
             c.media_type, c.title, c.metadata, c.places, c.body, s.ignore_text, s.embed_metadata, s.reader_patterns,
+            d.traces,
             ARRAY(
-                SELECT (id, row_hash, vector) FROM chunks
+                SELECT (id, row_hash, vector, words) FROM chunks
                 WHERE document = key AND generation = p.generation AND state = 'live' ORDER BY position
             )
         FROM (SELECT key, generation FROM publications WHERE {HELD}) p
@@ -169,8 +188,8 @@ async def stage(db: Database, lease: Lease, generation: Generation, rows: Sequen
     return bool(hurried)
 
 
-async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> set[int]:
-    """Swaps each document's rows in one step, and returns the documents for which the lease still held."""
+async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> tuple[set[int], list[Lag]]:
+    """Swaps each document's rows in one step. Returns those for which the lease still held, and each change's lag."""
     async with db.transaction() as connection:
         rows = await connection.fetch(
             f"SELECT key FROM publications WHERE {HELD} ORDER BY key FOR NO KEY UPDATE",
@@ -180,9 +199,16 @@ async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> set[int]:
         held = {key for (key,) in rows}
         plans = [plan for plan in plans if plan.observed.key in held]
         new = [row.id for plan in plans for row in plan.new]
-        made_live = await connection.fetchval(
-            """
-            WITH made_live AS (
+        made_live, lags = await connection.fetchval(
+            f"""
+            WITH shown AS (
+                SELECT * FROM json_to_recordset($7) AS shown (
+                    key bigint, revision bigint, reason text, chunks int, title text, metadata text, readers text[],
+                    version text, url text, modified_at timestamptz, verified_at timestamptz, verified_by text,
+                    reworded boolean, rule text, since_staged float8, embedded int, edit_words int[]
+                )
+            ),
+            made_live AS (
                 UPDATE chunks SET state = 'live', state_since = now()
                 WHERE id = ANY($3) AND state IS NOT DISTINCT FROM 'staged' RETURNING id
             ),
@@ -202,14 +228,24 @@ async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> set[int]:
                     url = shown.url, modified_at = shown.modified_at, verified_at = shown.verified_at,
                     verified_by = shown.verified_by,
                     reworded_at = CASE WHEN shown.reworded THEN now() ELSE p.reworded_at END
-                FROM json_to_recordset($7) AS shown (
-                    key bigint, revision bigint, reason text, chunks int, title text, metadata text, readers text[],
-                    version text, url text, modified_at timestamptz, verified_at timestamptz, verified_by text,
-                    reworded boolean, rule text
-                )
-                WHERE p.key = ANY($1) AND p.key = shown.key AND p.lease = $2
+                FROM shown WHERE p.key = ANY($1) AND p.key = shown.key AND p.lease = $2
+            ),
+            timed AS (
+                UPDATE history h SET
+                    staged_at = greatest(at, statement_timestamp() - make_interval(secs => since_staged)),
+                    searchable_at = clock_timestamp(),
+                    (chunks, embedded, words_embedded, words_changed) = (
+                        SELECT shown.chunks, shown.embedded, edit_words[1], edit_words[2]
+                        WHERE h.revision = shown.revision
+                    )
+                FROM shown, publications p, LATERAL (
+                    SELECT id FROM history WHERE document = p.key AND revision > p.done AND revision <= shown.revision
+                        AND hinted_at IS NOT NULL AND searchable_at IS NULL OFFSET 0
+                ) waiting
+                WHERE p.key = ANY($1) AND p.key = shown.key AND p.lease = $2 AND h.id = waiting.id
+                RETURNING {LAG} AS lag
             )
-            SELECT count(*) FROM made_live
+            SELECT ((SELECT count(*) FROM made_live), ARRAY(SELECT lag FROM timed))
             """,
             held,
             lease.token,
@@ -221,18 +257,21 @@ async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> set[int]:
         )
         if made_live != len(new):
             raise TransientError("staged rows were collected before they went live")
-    return held
+    return held, [Lag(*lag) for lag in lags]
 
 
 def _shown_row(plan: Plan) -> dict[str, object]:
     observed = plan.observed
-    known = {vector for _, _, vector in observed.live}
+    known = {vector for _, _, vector, _ in observed.live}
     return {
         "key": observed.key,
         "revision": observed.revision,
         "reason": plan.refusal,
         "reworded": bool(known) and any(row.vector not in known for row in plan.new),
-        "chunks": len(plan.new) + len(plan.kept),
+        "chunks": plan.chunks,
+        "since_staged": time.monotonic() - plan.staged_at if plan.staged_at else 0.0,
+        "embedded": plan.embedded,
+        "edit_words": plan.edit_words,
         "title": plan.title,
         "metadata": orjson.dumps(observed.metadata).decode(),
         "readers": observed.readers,

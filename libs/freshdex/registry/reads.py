@@ -88,55 +88,11 @@ async def document(
     return (Served(*rows[0][0]), [ShownChunk(*chunk) for chunk in rows[0][1]]) if rows else None
 
 
-async def status(db: Database, generation: Generation, sources: Sequence[str]) -> dict[str, dict[str, Any]]:
-    rows = await db.fetch(
-        """
-        SELECT
-            name, counts.*, trouble IS NULL AS healthy, trouble AS problem, paused, last_sweep,
-            coalesce((last_sweep -> 'unsupported')::bigint, 0) AS unsupported,
-            ARRAY(SELECT json_build_object('id', id, 'prefix', is_prefix) FROM blocks WHERE source = name ORDER BY id)
-                AS blocks,
-            (SELECT throttled_until FROM paces WHERE source = name AND throttled_until > now()) AS throttled_until
-        FROM sources s,
-        coalesce(
-            problem, (SELECT problem FROM feeds WHERE source = s.name), fetch_problem, watch_problem, groups_problem
-        ) trouble,
-        LATERAL (
-            SELECT
-                count(*) FILTER (WHERE is_served) AS documents,
-                array_agg(DISTINCT rule) FILTER (WHERE rule IS NOT NULL) AS rules_in_use,
-                count(*) FILTER (WHERE state = 'pending') AS pending,
-                count(*) FILTER (WHERE state = 'pending' AND reason IS NOT NULL) AS retrying,
-                count(*) FILTER (WHERE state = 'failed') AS failed,
-                count(*) FILTER (WHERE state = 'withheld') AS withheld,
-                count(*) FILTER (WHERE is_served AND (is_behind OR reworded_at > now() - interval '1 day')) AS reworded,
-                coalesce(
-                    (array_agg(json_build_object('id', doc_id, 'state', state, 'reason', reason) ORDER BY doc_id)
-                        FILTER (WHERE reason IS NOT NULL))[:20],
-                    '{}'
-                ) AS failures
-            FROM served WHERE source = name AND generation = $1
-        ) counts
-        WHERE name = ANY($2) ORDER BY name
-        """,
-        generation.id,
-        sources,
+async def last_look(db: Database, source: str, doc_id: str) -> dict[str, Any]:
+    (row,) = await db.fetch(
+        "SELECT checked_at, trigger FROM documents WHERE source = $1 AND doc_id = $2", source, doc_id
     )
-    return {row["name"]: {key: value for key, value in row.items() if key != "name"} for row in rows}
-
-
-async def failures(db: Database, generation: Generation, source: str, after: str, limit: int) -> list[dict[str, Any]]:
-    rows = await db.fetch(
-        """
-        SELECT doc_id AS id, state, reason FROM served
-        WHERE generation = $1 AND source = $2 AND doc_id > $3 AND reason IS NOT NULL ORDER BY doc_id LIMIT $4
-        """,
-        generation.id,
-        source,
-        after,
-        limit,
-    )
-    return list(map(dict, rows))
+    return dict(row)
 
 
 async def not_yet_current(db: Database, generation: Generation, keys: Sequence[int], since: datetime) -> list[int]:

@@ -1,12 +1,19 @@
 """Compares a source's listing with the registry, in memory that does not grow with either."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from freshdex.registry.database import Connection, Database, pages
+from freshdex.registry.history import IS_ANNOUNCED
 
+_WHOLE = "SELECT * FROM documents WHERE source = $1 AND $4::text[] IS NULL"
+_IN_SCOPES = """
+SELECT d.* FROM unnest($4::text[]) scope, LATERAL (
+    SELECT * FROM documents WHERE source = $1 AND doc_id >= scope AND doc_id < scope || chr(1114111) OFFSET 0
+) d
+"""
 # `drift` is empty for a difference that is already in hand. `needs_hint` is false only where a fetch is
 # sure to begin after this statement, and so after the sweep did.
 _DIFFERENCES = """
@@ -15,7 +22,7 @@ SELECT
     coalesce(l.doc_id, d.doc_id) AS doc_id,
     l.doc_id IS NULL AS is_unlisted,
     CASE
-        WHEN d.wanted > d.done OR d.checked_at >= $2 OR d.withheld_at IS NOT NULL
+        WHEN d.wanted > d.done OR d.checked_at >= $2 OR d.withheld_at IS NOT NULL OR d.unconfirmed > 0
             OR (d.reason IS NOT NULL AND d.presence <> 'refused') THEN NULL
         WHEN l.doc_id IS NULL THEN 'orphaned'
         WHEN d.key IS NULL OR d.presence = 'absent' THEN 'missing'
@@ -23,7 +30,7 @@ SELECT
     END AS drift,
     l.doc_id IS NULL OR NOT coalesce(d.wanted > d.done AND d.lease IS NULL AND d.attempts = 0, false) AS needs_hint
 FROM listing l
-FULL JOIN (SELECT * FROM documents WHERE source = $1) d ON d.doc_id = l.doc_id
+FULL JOIN ({known}) d ON d.doc_id = l.doc_id
 WHERE CASE
     WHEN l.doc_id IS NULL THEN $3 AND (d.presence <> 'absent' OR d.wanted > d.done)
     ELSE d.version IS DISTINCT FROM l.version OR d.wanted > d.done OR d.withheld_at IS NOT NULL
@@ -34,21 +41,31 @@ END
 
 @dataclass(slots=True)
 class Report:
-    """What a sweep found. It answers a request, is published as drift, and is kept as `last_sweep`."""
+    """What a sweep found. It answers a request, is published as drift, and is kept in the history."""
 
     source: str
     started_at: datetime
+    first: bool
+    """No listing was complete before, so what it finds is a backfill."""
+    scopes: list[str] | None = None
+    """The prefixes that were listed, unless the whole source was."""
+    deep: bool = False
     complete: bool = False
     listed: int = 0
     missing: int = 0
     stale: int = 0
     orphaned: int = 0
+    altered: int = 0
     withheld: int = 0
     unsupported: int = 0
     unsupported_types: dict[str, int] = field(default_factory=dict)
     """The commonest suffixes."""
     seconds: float = 0.0
     problem: str | None = None
+
+    @property
+    def drift(self) -> dict[str, int]:
+        return {"missing": self.missing, "stale": self.stale, "orphaned": self.orphaned, "altered": self.altered}
 
 
 class Sweep:
@@ -83,22 +100,27 @@ class Sweep:
         """Only a complete listing says anything about the documents that it lacks."""
         report = self.report
         await self._connection.execute("ANALYZE listing")
-        await self._connection.execute(_DIFFERENCES, report.source, report.started_at, report.complete)
-        report.missing, report.stale, report.orphaned = await self._connection.fetchval(
+        statement = _DIFFERENCES.format(known=_WHOLE if report.scopes is None else _IN_SCOPES)
+        await self._connection.execute(statement, report.source, report.started_at, report.complete, report.scopes)
+        await self._count()
+
+    async def excuse_announced(self) -> None:
+        """A difference whose event has come since the sweep began was merely in flight."""
+        await self._connection.execute(
             """
-            SELECT (
-                count(DISTINCT doc_id) FILTER (WHERE drift = 'missing'),
-                count(DISTINCT doc_id) FILTER (WHERE drift = 'stale'),
-                count(*) FILTER (WHERE drift = 'orphaned')
-            ) FROM differences
-            """
+            UPDATE differences x SET drift = NULL FROM documents d
+            WHERE x.drift IS NOT NULL AND d.source = $1 AND d.doc_id = x.doc_id AND d.announced_at >= $2
+            """,
+            self.report.source,
+            self.report.started_at,
         )
+        await self._count()
 
     def ids_to_hint(self, *, unlisted: bool) -> AsyncIterator[list[str]]:
         return pages(self._connection, "SELECT doc_id FROM differences WHERE needs_hint AND is_unlisted = $1", unlisted)
 
-    async def finish(self, *, verified: bool, read_lag: float) -> None:
-        """With `verified`, stores the watermark: so call it only once every difference has its hint."""
+    async def finish(self, verified_through: datetime | None) -> None:
+        """For a sweep of the whole source. It stores the watermark, so every difference must have its hint."""
         await self._connection.execute(
             """
             WITH hurried AS (
@@ -111,58 +133,60 @@ class Sweep:
                 watermark = greatest(watermark, $3),
                 watermark_by = CASE WHEN $3 > coalesce(watermark, '-infinity') THEN 'sweep' ELSE watermark_by END,
                 swept_through = greatest(swept_through, $3),
-                failed_sweeps = CASE WHEN $3 IS NOT NULL THEN 0 ELSE failed_sweeps + 1 END,
+                failed_sweeps = CASE WHEN $5::text IS NULL THEN 0 ELSE failed_sweeps + 1 END,
+                listed_at = CASE WHEN $5 IS NULL THEN $2 ELSE listed_at END,
                 swept_at = $2, last_sweep = $4, problem = $5
             WHERE name = $1
             """,
             self.report.source,
             self.report.started_at,
-            self.report.started_at - timedelta(seconds=read_lag) if verified else None,
+            verified_through,
             self.report,
             self.report.problem,
         )
 
+    async def _count(self) -> None:
+        self.report.missing, self.report.stale, self.report.orphaned = await self._connection.fetchval(
+            """
+            SELECT (
+                count(DISTINCT doc_id) FILTER (WHERE drift = 'missing'),
+                count(DISTINCT doc_id) FILTER (WHERE drift = 'stale'),
+                count(*) FILTER (WHERE drift = 'orphaned')
+            ) FROM differences
+            """
+        )
+
 
 @asynccontextmanager
-async def begin(db: Database, source: str) -> AsyncIterator[Sweep]:
-    """Waits for any other replica's sweep of this source."""
+async def exclusively(db: Database, what: str, source: str) -> AsyncIterator[Connection]:
+    """Waits for any other replica that is doing the same to this source."""
     async with db.session() as connection:
-        await connection.execute("SELECT pg_advisory_lock(hashtextextended('freshdex.sweep.' || $1, 0))", source)
+        await connection.execute("SELECT pg_advisory_lock(hashtextextended($1, 0))", f"freshdex.{what}.{source}")
+        yield connection
+
+
+@asynccontextmanager
+async def begin(db: Database, source: str, scopes: list[str] | None = None) -> AsyncIterator[Sweep]:
+    async with exclusively(db, "sweep", source) as connection:
         await connection.execute('CREATE TEMPORARY TABLE listing (doc_id text COLLATE "C", version text)')
-        yield Sweep(connection, Report(source, await connection.fetchval("SELECT now()")))
+        start = await connection.fetchval("SELECT (now(), listed_at IS NULL) FROM sources WHERE name = $1", source)
+        yield Sweep(connection, Report(source, start[0], start[1], scopes))
 
 
-async def request(db: Database, sources: Sequence[str]) -> None:
-    """Asks for a sweep that starts after now."""
+async def record(db: Database, report: Report, *, lost_events: bool | None) -> None:
+    """Keeps the report. `lost_events` is None for a sweep that cannot tell."""
     await db.fetch(
-        "UPDATE sources SET sweep_wanted_at = greatest(sweep_wanted_at, now()) WHERE name = ANY($1)", sources
-    )
-
-
-async def due(db: Database, intervals: Mapping[str, float]) -> list[str]:
-    """The sources to sweep now. One whose sweep failed is tried again soon, and then less and less often."""
-    rows = await db.fetch(
-        """
-        SELECT name FROM sources JOIN unnest($1::text[], $2::float8[]) AS every (name, seconds) USING (name)
-        WHERE NOT paused AND (
-            swept_at IS NULL OR (swept_at < sweep_wanted_at AND sweep_wanted_at <= now())
-            OR now() > swept_at + make_interval(
-                secs => least(seconds, CASE WHEN failed_sweeps > 0 THEN 2 ^ least(failed_sweeps, 6) END)
-            )
-        )
+        f"""
+        WITH kept AS (INSERT INTO history (source, kind, details) VALUES ($1, 'sweep', $2))
+        UPDATE sources SET
+            drift_streak = CASE WHEN $3::boolean THEN drift_streak + 1 ELSE 0 END,
+            drifts_since_event = $3::int + CASE WHEN drifts_since_event > 0 AND NOT EXISTS (
+                SELECT FROM history WHERE source = $1 AND is_backfill = false AND at > drifted_at AND {IS_ANNOUNCED}
+            ) THEN drifts_since_event ELSE 0 END,
+            drifted_at = CASE WHEN $3 THEN now() ELSE drifted_at END
+        WHERE name = $1 AND $3::boolean IS NOT NULL
         """,
-        intervals.keys(),
-        intervals.values(),
+        report.source,
+        report,
+        lost_events,
     )
-    return [name for (name,) in rows]
-
-
-async def any_requested(db: Database, sources: Sequence[str]) -> bool:
-    rows = await db.fetch(
-        """
-        SELECT FROM sources WHERE name = ANY($1) AND NOT paused
-        AND (swept_at IS NULL OR (swept_at < sweep_wanted_at AND sweep_wanted_at <= now()))
-        """,
-        sources,
-    )
-    return bool(rows)

@@ -21,7 +21,7 @@ from freshdex.registry.hints import Hinted
 from freshdex.runtime.pace import Pace
 from freshdex.sources import Source, source_class
 from freshdex.telemetry import metrics
-from freshdex.telemetry.traces import span
+from freshdex.telemetry.traces import own_trace, span
 
 if TYPE_CHECKING:
     from freshdex.index.milvus import Index
@@ -66,10 +66,12 @@ class Runtime:
         with span("hint", labels | {"documents": len(storable)}) if storable else nullcontext():
             if together_with:
                 async with self.db.transaction() as transaction:
-                    hinted = await hints.raise_wanted(transaction, source, storable, trigger, *about_source)
+                    hinted = await hints.raise_wanted(
+                        transaction, source, storable, trigger, *about_source, own_trace()
+                    )
                     await together_with(transaction)
             elif storable:
-                hinted = await hints.raise_wanted(self.db, source, storable, trigger, *about_source)
+                hinted = await hints.raise_wanted(self.db, source, storable, trigger, *about_source, own_trace())
             await self.bus.enqueue(Stage.OBSERVE, source, [document.queued for document in hinted])
         metrics.hints.add(len(hinted), labels)
         return hinted

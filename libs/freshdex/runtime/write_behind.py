@@ -8,6 +8,7 @@ from freshdex.domain import IndexRow, Lane
 from freshdex.index.writer import IndexWriter
 from freshdex.registry import newest
 from freshdex.registry.database import Database
+from freshdex.telemetry.traces import link_to, own_trace, span
 
 _GATHER = 0.1
 
@@ -20,12 +21,14 @@ class WriteBehind:
         self._db = db
         self._writer = writer
         self._waiting: list[IndexRow] = []
+        self._traces: list[str] = []
 
     def add(self, rows: Sequence[IndexRow]) -> None:
         """If the write fails or never runs, the reconciler makes it."""
         if not self._waiting:
             self._supervisor.start_job("write-behind", self._write_soon())
         self._waiting += rows
+        self._traces += own_trace() or ()
 
     async def write(self, rows: Sequence[IndexRow]) -> None:
         await self._writer.write(Lane.NORMAL, rows)
@@ -35,4 +38,7 @@ class WriteBehind:
     async def _write_soon(self) -> None:
         await asyncio.sleep(_GATHER)
         rows, self._waiting = self._waiting, []
-        await self.write(rows)
+        traces, self._traces = self._traces, []
+        with span("write behind", {"rows": len(rows)}):
+            link_to(traces)
+            await self.write(rows)

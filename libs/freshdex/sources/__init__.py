@@ -6,7 +6,7 @@ from typing import Any
 
 from freshdex.domain import Listed, Membership
 from freshdex.settings import unknown
-from freshdex.sources.base import Document, Page, Source, SourceSettings
+from freshdex.sources.base import Document, Page, Scoped, Source, SourceSettings
 from freshdex.sources.triggers import Changes, Event, Feed, FeedPage, Pushable, Receipt, Watchable
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Page",
     "Pushable",
     "Receipt",
+    "Scoped",
     "Source",
     "SourceSettings",
     "Watchable",

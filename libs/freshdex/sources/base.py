@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, ClassVar, Generic, Literal, Self, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, Protocol, Self, TypeVar, runtime_checkable
 
 from pydantic import Field, model_validator
 
 from freshdex.content.parse import suffix_of
 from freshdex.domain import EVERYONE, Lane, Listed, Membership, Metadata
 from freshdex.settings import Interval, Principal, Regex, Rule, Seconds, Section, Size, last_match
-from freshdex.sources.triggers import Feed
+from freshdex.sources.triggers import Feed, Pushable, Watchable
 
 Tier = Literal["critical", "operational", "reference"]
 
@@ -34,6 +34,10 @@ class SourceSettings(Section):
     permission_ceiling: Interval | None = None
     checks_per_second: float = Field(default=20.0, gt=0, le=10**6)
     sweep_interval: Interval | None = None
+    deep_sweep_interval: Interval | None = None
+    trust_versions: bool = True
+    event_delay: Annotated[Seconds, Field(le=600)] = 3.0
+    """How long a sweep waits for the event of a change, before it calls that drift."""
     max_size: Size = 100_000_000
     parse_timeout: Annotated[Interval, Field(le=86400)] = 300.0
     parse_memory: Annotated[Size, Field(ge=100_000_000, le=10**15)] = 2_000_000_000
@@ -79,13 +83,25 @@ class SourceSettings(Section):
         """The age in seconds past which a result is stale."""
         return _BUDGETS[self.tier_of(doc_id)]
 
+    @property
+    def default_budget(self) -> float:
+        return _BUDGETS[self.tier]
+
+    @property
+    def shortest_budget(self) -> float:
+        return min(_BUDGETS[tier] for tier in (self.tier, *self.tiers.values()))
+
     def lane(self, doc_id: str) -> Lane:
         """Where a live edit goes."""
         return Lane.URGENT if self.tier_of(doc_id) == "critical" else Lane.NORMAL
 
     @property
     def seconds_between_sweeps(self) -> float:
-        return self.sweep_interval or min(_BUDGETS[tier] for tier in (self.tier, *self.tiers.values())) / 3
+        return self.sweep_interval or self.shortest_budget / 3
+
+    @property
+    def seconds_between_deep_sweeps(self) -> float | None:
+        return self.deep_sweep_interval or (None if self.trust_versions else self.shortest_budget / 3)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -108,6 +124,13 @@ class Page(list[Listed]):
     def __init__(self, listed: Iterable[Listed], unsupported: Iterable[str]) -> None:
         super().__init__(listed)
         self.unsupported = Counter(suffix_of(name)[:16] for name in unsupported)
+
+
+@runtime_checkable
+class Scoped(Protocol):
+    def list_below(self, folder: str) -> AsyncIterator[Sequence[Listed]]:
+        """Like `list`, for the ids that start with `folder`, which ends in `/`."""
+        ...
 
 
 SettingsT = TypeVar("SettingsT", bound=SourceSettings)
@@ -135,6 +158,22 @@ class Source(ABC, Generic[SettingsT]):
     @abstractmethod
     def root(self) -> str:
         """What the ids are relative to, without secrets. Another root is another source."""
+
+    @property
+    def is_pushed(self) -> bool:
+        """Whether a watch or a webhook is set up to tell of every change."""
+        return isinstance(self, Watchable | Pushable)
+
+    @property
+    def timely_feed(self) -> Feed | None:
+        """The feed, if it is polled more often than the source is swept."""
+        return self.feed if self.feed and self.feed.poll_interval < self.settings.seconds_between_sweeps else None
+
+    @property
+    def announces(self) -> Literal["everything", "edits", "nothing"]:
+        """The changes that a sweep should never be the first to find."""
+        feed = self.timely_feed
+        return "everything" if self.is_pushed or (feed and feed.is_gap_free) else "edits" if feed else "nothing"
 
     @abstractmethod
     async def check(self) -> None:

@@ -1,13 +1,16 @@
 """Carries a trace from one service to the next."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 from opentelemetry import propagate, trace
 from opentelemetry.context import Context
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import Attributes
 
 tracer = trace.get_tracer("freshdex")
+
+_W3C = TraceContextTextMapPropagator()
 
 
 def span(name: str, attributes: Attributes = None) -> AbstractContextManager[object]:
@@ -22,6 +25,23 @@ def trace_headers() -> dict[str, str]:
     headers: dict[str, str] = {}
     propagate.inject(headers)
     return headers
+
+
+def own_trace() -> list[str] | None:
+    """The current span, in the form that `link_to` takes. None unless it is being recorded."""
+    if not trace.get_current_span().is_recording():
+        return None
+    _W3C.inject(carrier := dict[str, str]())
+    return [carrier["traceparent"]]
+
+
+def link_to(traceparents: Iterable[str]) -> None:
+    """Says that the current span also does the work that these other traces asked for."""
+    current = trace.get_current_span()
+    for traceparent in set(traceparents) if current.is_recording() else ():
+        other = trace.get_current_span(_W3C.extract({"traceparent": traceparent}, Context())).get_span_context()
+        if other.trace_id != current.get_span_context().trace_id:
+            current.add_link(other)
 
 
 def join_traces(name: str, spans: Sequence[trace.Span]) -> AbstractContextManager[object]:

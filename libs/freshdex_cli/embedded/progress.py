@@ -14,7 +14,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from freshdex.config import Config
 from freshdex.errors import FreshdexError, TransientError
-from freshdex.registry import limits, reads
+from freshdex.registry import limits, status
 from freshdex.registry.database import Database
 from freshdex.runtime.context import patiently, register, server_address
 from freshdex_cli import render
@@ -58,11 +58,12 @@ async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dic
     with closing(db), Progress(*columns, console=console.terminal, transient=True, disable=not is_terminal) as bar:
         generation = await patiently(lambda: register(db, config))
         task = bar.add_task("", total=None)
+        ceilings = {name: source.seconds_until_readers_expire for name, source in config.sources.items()}
         total, next_line_at = 0, 0.0
         while True:
             asked_at = time.monotonic()
             with suppress(TransientError):
-                sources = await reads.status(db, generation, list(config.sources))
+                sources = await status.sources(db, generation, ceilings)
                 if not (pending := sum(map(_under_way, sources.values()))):
                     return sources
                 budget = config.embedder.tokens_per_hour

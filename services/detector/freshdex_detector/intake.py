@@ -10,7 +10,7 @@ from opentelemetry import trace
 
 from freshdex.domain import Lane, Trigger
 from freshdex.errors import TransientError
-from freshdex.registry import hints, sweeps
+from freshdex.registry import hints, schedule
 from freshdex.registry.database import Connection
 from freshdex.registry.hints import Hinted
 from freshdex.runtime.context import Runtime
@@ -69,7 +69,7 @@ class Intake:
                 async with self._large_batches:  # which leaves the registry room for small ones
                     await self._store(dict(in_order[start : start + _IDS_PER_STATEMENT]), trigger)
         if changes.gap:
-            await sweeps.request(self._runtime.db, [self._source])
+            await schedule.request(self._runtime.db, [self._source])
 
     def _lanes(self, touched: Sequence[str], missing: set[str]) -> Lanes:
         lanes = dict.fromkeys(missing, Lane.REMOVAL) | dict.fromkeys(touched, Lane.BULK)

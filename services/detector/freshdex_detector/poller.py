@@ -21,6 +21,8 @@ log = structlog.get_logger()
 LEASE_SECONDS = 5.0
 
 _SOONEST_LOOK = 0.25
+_LATEST_LOOK = 1.0
+"""A sweep may bring a poll forward."""
 
 
 class Poller:
@@ -39,7 +41,7 @@ class Poller:
         while not self._runtime.supervisor.draining:
             poll = await feeds.claim(db, self._name, LEASE_SECONDS)
             if not isinstance(poll, Poll):
-                await asyncio.sleep(min(poll, LEASE_SECONDS) if poll > 0 else _SOONEST_LOOK)
+                await asyncio.sleep(min(poll, _LATEST_LOOK) if poll > 0 else _SOONEST_LOOK)
                 continue
             try:
                 with (

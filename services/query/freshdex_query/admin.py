@@ -1,34 +1,29 @@
-"""The routes that need an admin key."""
+"""The routes by which an admin looks into a document, or acts on a source."""
 
 import asyncio
 import time
 from datetime import timedelta
+from typing import Any
 
 from freshdex.api.requests import (
     BlockRequest,
     DocumentParameters,
     ExplainParameters,
-    FailuresParameters,
     HintRequest,
     SweepRequest,
 )
 from freshdex.domain import Trigger, lane_for_request
 from freshdex.errors import TransientError
-from freshdex.registry import blocks, limits, reads
+from freshdex.measures import events
+from freshdex.registry import blocks, history, limits, reads
 from freshdex.registry.reads import Served, ShownChunk
 from freshdex.runtime.http import ProblemError, json_response
 from freshdex_query import shown
 from freshdex_query.checks import pause_after
 from freshdex_query.operations import Api, Call
-from freshdex_query.status import report_status
 
 _LONGEST_SWEEP = 3600.0
-_FAILURES_PER_PAGE = 1000
-
-
-async def status(api: Api, _call: Call[None]) -> object:
-    """The health of each source."""
-    return await report_status(api.runtime)
+_LATEST_EVENTS = 100
 
 
 async def document(api: Api, call: Call[DocumentParameters]) -> object:
@@ -39,8 +34,8 @@ async def document(api: Api, call: Call[DocumentParameters]) -> object:
 
 
 async def explain(api: Api, call: Call[ExplainParameters]) -> object:
-    """Whether these principals may read a document, and why."""
-    config, doc_id = api.runtime.config, call.given.id
+    """A document's history, whether these principals may read it, and why."""
+    config, db, doc_id = api.runtime.config, api.runtime.db, call.given.id
     found, _ = await _find(api, call.source, doc_id)
     reader = await api.permissions.reader(call.given.principal)
     principal, refusal = reader.verdict(found)
@@ -60,14 +55,17 @@ async def explain(api: Api, call: Call[ExplainParameters]) -> object:
         "allowed": principal is not None,
         "why": refusal or f"{principal} is among its readers",
         "chain": reader.chain(call.source, principal) if principal else [],
-    }
+        "history": list(map(events.shown, await history.of_document(db, call.source, doc_id, _LATEST_EVENTS))),
+    } | await reads.last_look(db, call.source, doc_id)
 
 
 async def sweep(api: Api, call: Call[SweepRequest]) -> object:
     """Sweeps now, and answers when the listing has ended or failed."""
     if await limits.is_paused(api.runtime.db, call.source):
         raise ProblemError(409, f"{call.source} is paused: resume it first")
-    request = {"source": call.source, "confirm_empty": call.given.confirm_empty}
+    kind = "confirm_empty" if call.given.confirm_empty else "sweep_request"
+    await history.note_action(api.runtime.db, call.source, kind, _caller(api, call), deep=call.given.deep)
+    request = {"source": call.source} | call.given.model_dump()
     answer = await api.runtime.bus.request("reconciler.sweep", request, _LONGEST_SWEEP)
     if "error" in answer:
         raise TransientError(answer["error"])
@@ -90,41 +88,43 @@ async def hints(api: Api, call: Call[HintRequest]) -> object:
     return json_response({"accepted": len(keys)}, status=200 if body.wait else 202)
 
 
-async def failures(api: Api, call: Call[FailuresParameters]) -> object:
-    """A page of the documents that failed or are being retried."""
-    runtime = api.runtime
-    page = await reads.failures(runtime.db, runtime.generation, call.source, call.given.after, _FAILURES_PER_PAGE)
-    return {"failures": page, "next": page[-1]["id"] if len(page) == _FAILURES_PER_PAGE else None}
-
-
 async def retry(api: Api, call: Call[None]) -> object:
     """Tries failed documents again now."""
+    await history.note_action(api.runtime.db, call.source, "retry", _caller(api, call))
     return {"retried": await api.runtime.retry_failures(call.source)}
 
 
 async def pause(api: Api, call: Call[None]) -> object:
     """Stops reading a source."""
-    await limits.set_paused(api.runtime.db, call.source, True)
+    await limits.set_paused(api.runtime.db, call.source, True, _caller(api, call))
     return {"paused": True}
 
 
 async def resume(api: Api, call: Call[None]) -> object:
     """Reads a paused source again."""
-    await limits.set_paused(api.runtime.db, call.source, False)
+    await limits.set_paused(api.runtime.db, call.source, False, _caller(api, call))
     return {"paused": False}
 
 
 async def block(api: Api, call: Call[BlockRequest]) -> object:
     """Hides a document, or all below a prefix, at once."""
-    is_prefix, hidden = await blocks.block(api.runtime.db, call.source, call.given.id, call.given.prefix)
+    is_prefix, hidden = await blocks.block(
+        api.runtime.db, call.source, call.given.id, call.given.prefix, _caller(api, call)
+    )
     return {"id": call.given.id, "prefix": is_prefix, "documents": hidden}
 
 
 async def unblock(api: Api, call: Call[BlockRequest]) -> object:
     """Lifts a block."""
-    if (lifted := await blocks.unblock(api.runtime.db, call.source, call.given.id, call.given.prefix)) is None:
+    lifted = await blocks.unblock(api.runtime.db, call.source, call.given.id, call.given.prefix, _caller(api, call))
+    if lifted is None:
         raise ProblemError(404, f"{call.source} has no such block on {call.given.id!r}: status lists those that it has")
     return {"id": call.given.id, "prefix": lifted[0], "documents": lifted[1]}
+
+
+def _caller(api: Api, call: Call[Any]) -> str:
+    names = (name for name, key in api.runtime.config.keys.items() if key is call.key)
+    return next((f"the key {name}" for name in names), "a local caller")
 
 
 async def _find(api: Api, source: str, doc_id: str) -> tuple[Served, list[ShownChunk]]:

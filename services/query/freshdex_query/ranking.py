@@ -19,8 +19,8 @@ Ranking = dict[int, float]
 """Scores by row id, best first."""
 
 _SAMPLE = 5000
-_SECONDS_PER_CHUNK = 0.005
-"""A large sample is slow to take and slow to change, so it is kept longer."""
+_SAMPLE_SECONDS = 600.0
+"""For which a full sample is kept. A smaller one is quicker to take and to go out of date."""
 _WORTH_WAITING_FOR = 200
 
 
@@ -44,7 +44,7 @@ class TermWeights:
             if time.monotonic() > self._expires_at:
                 sample = await reads.sample_terms(self._runtime.db, self._runtime.generation, _SAMPLE)
                 self._rarity = await asyncio.to_thread(Rarity, sample)
-                self._expires_at = time.monotonic() + len(sample) * _SECONDS_PER_CHUNK
+                self._expires_at = time.monotonic() + _SAMPLE_SECONDS * (len(sample) / _SAMPLE) ** 2
 
 
 def combine(queries: Sequence[Query], rankings: Sequence[Ranking], shown: Mapping[int, Hit], depth: int) -> Ranking:

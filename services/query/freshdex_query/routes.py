@@ -1,7 +1,7 @@
 """The HTTP API."""
 
 from freshdex.api import answers, requests
-from freshdex_query import admin, reading, stream
+from freshdex_query import admin, reading, reports, stream
 from freshdex_query.operations import Operation
 
 _SOURCE = "/v1/sources/{source}"
@@ -25,12 +25,14 @@ OPERATIONS = (
         answers.Change,
         media_type="text/event-stream",
     ),
-    Operation("GET", "/v1/status", "admin", admin.status, None, answers.Status),
+    Operation("GET", "/v1/status", "admin", reports.status, None, answers.Status),
+    Operation("GET", "/v1/history", "admin", reports.export_history, requests.HistoryParameters, answers.History),
+    Operation("GET", f"{_SOURCE}/trends", "admin", reports.show_trends, requests.TrendsParameters, answers.Trends),
     Operation("GET", "/v1/documents/{source}", "admin", admin.document, requests.DocumentParameters, answers.Document),
     Operation("GET", "/v1/explain/{source}", "admin", admin.explain, requests.ExplainParameters, answers.Explanation),
     Operation("POST", "/v1/hints", "admin", admin.hints, requests.HintRequest, answers.Accepted, (200, 202, 404, 504)),
     Operation("POST", f"{_SOURCE}/sweep", "admin", admin.sweep, requests.SweepRequest, answers.Sweep, (200, 409)),
-    Operation("GET", f"{_SOURCE}/failures", "admin", admin.failures, requests.FailuresParameters, answers.Failures),
+    Operation("GET", f"{_SOURCE}/failures", "admin", reports.failures, requests.FailuresParameters, answers.Failures),
     Operation("POST", f"{_SOURCE}/retry", "admin", admin.retry, None, answers.Retried),
     Operation("POST", f"{_SOURCE}/pause", "admin", admin.pause, None, answers.Paused),
     Operation("POST", f"{_SOURCE}/resume", "admin", admin.resume, None, answers.Paused),

@@ -11,6 +11,7 @@ from freshdex.index.writer import IndexWriter
 from freshdex.registry import audit, newest
 from freshdex.runtime.context import Runtime
 from freshdex.runtime.write_behind import WriteBehind
+from freshdex.telemetry import metrics
 from freshdex.telemetry.traces import span
 
 log = structlog.get_logger()
@@ -58,6 +59,8 @@ class Auditor:
                     await self._writer.write(Lane.BULK, rows)
                     restored += len(rows)
         self._audited_at = self._counted_at = time.monotonic()
+        for action, rows_changed in (("removed", removed), ("restored", restored)):
+            metrics.index_repairs.add(rows_changed, {"action": action})
         if removed or restored:
             log.info("index repaired", removed=removed, restored=restored)
 

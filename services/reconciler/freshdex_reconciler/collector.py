@@ -2,7 +2,7 @@
 
 from freshdex.bus import EVENT_LIFE
 from freshdex.index.milvus import Index
-from freshdex.registry import changes, garbage, newest, vectors
+from freshdex.registry import changes, garbage, history, newest, vectors
 from freshdex.runtime.context import Runtime
 
 _AT_ONCE = 1000
@@ -25,6 +25,8 @@ async def erase(runtime: Runtime) -> None:
     while await vectors.erase_idle(runtime.db, list(runtime.sources), runtime.config.erase_after, _AT_ONCE):
         pass
     while await changes.forget(runtime.db, EVENT_LIFE, _AT_ONCE):
+        pass
+    while await history.forget(runtime.db, runtime.config.keep_history, _AT_ONCE):
         pass
     while await garbage.drop_tombstones(runtime.db, _TOMBSTONE_LIFE, _AT_ONCE):
         pass

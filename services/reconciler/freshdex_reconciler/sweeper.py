@@ -1,98 +1,121 @@
-"""Lists each source, hints every difference, and publishes the drift."""
+"""One source's sweeps: each lists, hints every difference, and publishes the drift."""
 
+import asyncio
 import time
 from collections import Counter
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from collections.abc import AsyncIterator, Sequence
+from datetime import datetime, timedelta
 
 import structlog
-from opentelemetry.trace import SpanKind
 
 from freshdex.actors import log_failure
-from freshdex.domain import Lane, Trigger, is_storable_id
-from freshdex.errors import FreshdexError, TransientError, describe
-from freshdex.registry import sweeps
+from freshdex.domain import Lane, Listed, Trigger, is_storable_id
+from freshdex.errors import TransientError, describe
+from freshdex.registry import deep_sweeps, feeds, limits, schedule, sweeps
 from freshdex.registry.sweeps import Report, Sweep
-from freshdex.runtime.context import Runtime, patiently
-from freshdex.sources import Page
+from freshdex.runtime.context import Runtime
+from freshdex.sources import Page, Scoped
 from freshdex.telemetry import metrics
 from freshdex.telemetry.redaction import redact
-from freshdex.telemetry.traces import continue_trace, span
+from freshdex.telemetry.traces import span
 
 log = structlog.get_logger()
 
 _HOLD_DAYS = 7
 _TYPES_SHOWN = 20
+_READ_AT_ONCE = 256
+_LOOK_EVERY = 0.1
 
 
 class Sweeper:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, name: str) -> None:
         self._runtime = runtime
-        self._intervals = {name: source.seconds_between_sweeps for name, source in runtime.config.sources.items()}
-        self._scheduled: set[str] = set()
+        self._name = name
+        self._source = runtime.sources[name]
+        self._settings = runtime.config.sources[name]
 
-    async def start(self) -> None:
-        runtime = self._runtime
-        await patiently(lambda: sweeps.request(runtime.db, list(runtime.sources)))  # for what changed meanwhile
-        for name in runtime.sources:  # a new configuration or version may take what the last one refused
-            await patiently(partial(runtime.retry_failures, name))
-        runtime.supervisor.every(0.25, "sweep-schedule", self._start_due)
-        runtime.supervisor.spawn("sweep-requests", partial(runtime.bus.answer, "reconciler.sweep", self._on_request))
+    async def sweep(self, *, confirm_empty: bool = False) -> Report:
+        with span("sweep", {"source": self._name}):
+            async with sweeps.begin(self._runtime.db, self._name) as sweep:
+                await self._sweep_whole(sweep, confirm_empty=confirm_empty)
+                return await self._record(sweep.report)
 
-    async def sweep(self, name: str, *, confirm_empty: bool = False) -> Report:
-        with span("sweep", {"source": name}):
-            async with sweeps.begin(self._runtime.db, name) as sweep:
-                started = time.monotonic()
-                report = sweep.report
-                await self._list(sweep)
-                if report.complete and not report.listed and not confirm_empty:
-                    await self._withhold(sweep)
-                if not report.withheld:
+    async def sweep_if_due(self) -> None:
+        db = self._runtime.db
+        async with sweeps.begin(db, self._name) as sweep:
+            # Another replica may have swept while this one waited for its turn.
+            if await schedule.due(db, {self._name: self._settings.seconds_between_sweeps}):
+                with span("sweep", {"source": self._name}):
+                    await self._sweep_whole(sweep)
+                    await self._record(sweep.report)
+
+    async def sweep_scopes(self, source: Scoped, scopes: list[str]) -> None:
+        """It repairs, and verifies nothing."""
+
+        async def listing() -> AsyncIterator[Sequence[Listed]]:
+            for scope in scopes:
+                async for page in source.list_below(scope):
+                    yield page
+
+        with span("sweep", {"source": self._name, "scopes": len(scopes)}):
+            async with sweeps.begin(self._runtime.db, self._name, scopes) as sweep:
+                started, report = time.monotonic(), sweep.report
+                await self._list(sweep, listing())
+                if report.listed:
                     await self._repair(sweep)
+                else:  # only a sweep of the whole can tell a deleted folder from a source that is away
+                    await sweep.compare()
+                    if report.orphaned:
+                        await schedule.request(self._runtime.db, [self._name])
+                    return
                 report.seconds = round(time.monotonic() - started, 3)
-                await sweep.finish(
-                    verified=report.problem is None, read_lag=self._runtime.config.sources[name].read_lag or 0.0
-                )
-            await self._publish(report)
-        return report
+                if any(report.drift.values()):
+                    await self._record(report)
 
-    async def _start_due(self) -> None:
-        # A sweep that ends during the statement would look due once more.
-        idle = {name: seconds for name, seconds in self._intervals.items() if name not in self._scheduled}
-        for name in await sweeps.due(self._runtime.db, idle):
-            self._scheduled.add(name)
-            self._runtime.supervisor.start_job(f"sweep-{name}", self._sweep_on_schedule(name))
+    async def sweep_deeply(self, *, confirm_empty: bool = False, if_older_than: float | None = None) -> Report | None:
+        """Ordinary sweeps go on while it reads."""
+        db = self._runtime.db
+        async with sweeps.exclusively(db, "deep-sweep", self._name):
+            if if_older_than and not await schedule.is_deep_sweep_due(db, self._name, if_older_than):
+                return None
+            with span("sweep", {"source": self._name, "deep": True}):
+                started = time.monotonic()
+                async with sweeps.begin(db, self._name) as sweep:
+                    await self._sweep_whole(sweep, confirm_empty=confirm_empty)
+                report = sweep.report
+                report.deep = True
+                if report.problem is None:
+                    report.problem = await self._read_all(report)
+                    report.seconds = round(time.monotonic() - started, 3)
+                    await deep_sweeps.finish(db, report, self._verified_through(report))
+                return await self._record(report)
 
-    async def _sweep_on_schedule(self, name: str) -> None:
-        try:
-            await self.sweep(name)
-        finally:
-            self._scheduled.discard(name)
+    async def _sweep_whole(self, sweep: Sweep, *, confirm_empty: bool = False) -> None:
+        started, report = time.monotonic(), sweep.report
+        await self._list(sweep, self._source.list())
+        if report.complete and not report.listed and not confirm_empty:
+            await self._withhold(sweep)
+        if not report.withheld:
+            await self._repair(sweep)
+        report.seconds = round(time.monotonic() - started, 3)
+        await sweep.finish(self._verified_through(report) if self._settings.trust_versions else None)
 
-    async def _on_request(self, request: Any, headers: Mapping[str, str]) -> object:
-        with continue_trace("sweep request", [headers], SpanKind.SERVER):
-            try:
-                if request["source"] not in self._intervals:
-                    raise TransientError("the reconciler's configuration lacks this source")
-                return {"report": await self.sweep(request["source"], confirm_empty=request["confirm_empty"])}
-            except FreshdexError as error:
-                return {"error": describe(error)}
+    def _verified_through(self, report: Report) -> datetime | None:
+        return None if report.problem else report.started_at - timedelta(seconds=self._settings.read_lag or 0.0)
 
-    async def _list(self, sweep: Sweep) -> None:
+    async def _list(self, sweep: Sweep, pages: AsyncIterator[Sequence[Listed]]) -> None:
         report = sweep.report
         unsupported = Counter[str]()
         try:
-            pages = self._runtime.sources[report.source].list()
-            async for page in self._runtime.paces[report.source].each(pages):
+            async for page in self._runtime.paces[self._name].each(pages):
                 storable = [listed for listed in page if is_storable_id(listed.id)]
                 if len(storable) < len(page):
-                    log.warning("ids skipped: they are empty, too long or hold NUL", source=report.source)
+                    log.warning("ids skipped: they are empty, too long or hold NUL", source=self._name)
                 await sweep.add(storable)
                 unsupported.update(page.unsupported if isinstance(page, Page) else ())
         except Exception as error:  # noqa: BLE001 - whatever ended it, the listing proves no absence
-            log_failure("sweep incomplete", error, source=report.source)
-            report.problem = redact(describe(error))
+            log_failure("sweep incomplete", error, source=self._name)
+            report.problem = redact(describe(error)).replace("\0", "")
         else:
             report.complete = True
         report.unsupported, report.unsupported_types = unsupported.total(), dict(unsupported.most_common(_TYPES_SHOWN))
@@ -103,22 +126,63 @@ class Sweeper:
             report.orphaned = report.withheld
             report.problem = (
                 f"it suddenly lists nothing, so its documents are withheld. They return with the source, and are "
-                f"deleted after {_HOLD_DAYS} days or by `freshdex sweep {report.source} --confirm-empty`."
+                f"deleted after {_HOLD_DAYS} days or by `freshdex sweep {self._name} --confirm-empty`."
             )
-            log.warning("source is empty", source=report.source, reason=report.problem)
+            log.warning("source is empty", source=self._name, reason=report.problem)
 
     async def _repair(self, sweep: Sweep) -> None:
         await sweep.compare()
+        if self._lacks_events(sweep.report):
+            await self._await_events(sweep)
         for lane, unlisted in ((Lane.REMOVAL, True), (Lane.BULK, False)):
             async for ids in sweep.ids_to_hint(unlisted=unlisted):
-                await self._runtime.hint(sweep.report.source, dict.fromkeys(ids, lane), Trigger.SWEEP)
+                await self._runtime.hint(self._name, dict.fromkeys(ids, lane), Trigger.SWEEP)
 
-    async def _publish(self, report: Report) -> None:
-        drift = {"missing": report.missing, "stale": report.stale, "orphaned": report.orphaned}
-        for kind, count in drift.items():
-            metrics.drift.add(count, {"source": report.source, "kind": kind})
-        log.info("swept", source=report.source, listed=report.listed, complete=report.complete, **drift)
+    def _lacks_events(self, report: Report) -> bool:
+        """Whether it found a change that the source should have announced."""
+        announces = self._source.announces
+        deletes = report.orphaned if announces == "everything" and not report.withheld else 0
+        return (
+            not report.first and announces != "nothing" and report.missing + report.stale + report.altered + deletes > 0
+        )
+
+    async def _await_events(self, sweep: Sweep) -> None:
+        deadline = time.monotonic() + self._settings.event_delay
+        if self._source.timely_feed:
+            await feeds.poll_now(self._runtime.db, self._name)
+        while self._lacks_events(sweep.report) and (left := deadline - time.monotonic()) > 0:
+            await asyncio.sleep(min(left, _LOOK_EVERY))
+            await sweep.excuse_announced()
+
+    async def _read_all(self, report: Report) -> str | None:
+        """A page at a time, so that no other work finds a long queue. Returns why it did not end, if it did not."""
+        db, after, unreadable = self._runtime.db, "", 0
+        while ids := await deep_sweeps.unread(db, self._name, report.started_at, after, _READ_AT_ONCE):
+            await self._runtime.hint(self._name, dict.fromkeys(ids, Lane.BULK), Trigger.DEEP_SWEEP)
+            waiting = len(ids)
+            while waiting:
+                if await limits.is_paused(db, self._name):
+                    return "the source was paused before every document was read"
+                await asyncio.sleep(_LOOK_EVERY)
+                waiting, failing, altered = await deep_sweeps.progress(db, self._name, ids, report.started_at)
+            after, unreadable, report.altered = ids[-1], unreadable + failing, report.altered + altered
+            if failing == _READ_AT_ONCE:
+                break
+        return f"at least {unreadable:,} of its documents could not be read yet" if unreadable else None
+
+    async def _record(self, report: Report) -> Report:
+        lost_events = self._lacks_events(report) or (None if report.problem or report.scopes else False)
+        await sweeps.record(self._runtime.db, report, lost_events=lost_events)
+        depth = "deep" if report.deep else "scopes" if report.scopes else "whole"
+        labels = {"source": self._name}
+        metrics.sweep_duration.record(report.seconds, labels | {"depth": depth, "complete": report.problem is None})
+        for kind, count in report.drift.items():
+            metrics.drift.add(0 if report.first else count, labels | {"kind": kind})
+        log.info(
+            "swept", source=self._name, depth=depth, listed=report.listed, complete=report.complete, **report.drift
+        )
         try:
-            await self._runtime.bus.publish_drift(report.source, report)
+            await self._runtime.bus.publish_drift(self._name, report)
         except TransientError as error:
-            log_failure("drift not published", error, source=report.source)
+            log_failure("drift not published", error, source=self._name)
+        return report

@@ -10,8 +10,7 @@ from freshdex.actors import Pool, Supervisor
 from freshdex.domain import Lane
 from freshdex.embedders import BadVectorError, Embedder, InputRejectedError
 from freshdex.errors import RefusedError, TransientError
-from freshdex.telemetry import metrics
-from freshdex.telemetry.traces import span
+from freshdex.telemetry.traces import link_to, own_trace, span
 
 Outcomes = dict[bytes, bytes | Exception]
 
@@ -24,6 +23,7 @@ _DOUBLE_AFTER = 60.0
 class _Batch:
     texts: dict[bytes, str] = field(default_factory=dict)
     tokens: int = 0
+    traces: set[str] = field(default_factory=set)
     is_open: bool = True
     """Others may join it for as long as it has to wait anyway."""
     outcomes: Outcomes = field(default_factory=dict)
@@ -62,6 +62,9 @@ class Batcher:
     async def embed(self, lane: Lane, texts: Mapping[bytes, str]) -> Outcomes:
         """For each key, its vector or the reason that there is none."""
         batches = {key: self._place(lane, key, text) for key, text in texts.items()}
+        if traces := own_trace():
+            for batch in batches.values():
+                batch.traces.update(traces)
         for batch in batches.values():
             await batch.done.wait()
         return {key: batch.outcomes[key] for key, batch in batches.items()}
@@ -125,6 +128,7 @@ class Batcher:
             raise InputRejectedError("the limit shrank while these texts waited")
         try:
             with span("embed", {"texts": len(texts)}):
+                link_to(batch.traces)
                 matrix = await self._embedder.embed(list(texts.values()))
         except InputRejectedError:
             raise
@@ -132,5 +136,4 @@ class Batcher:
             pause = max(error.retry_after, _PAUSE_AFTER_FAILURE)
             self._paused_until = max(self._paused_until, time.monotonic() + pause)
             raise
-        metrics.embeddings.add(len(texts), {"outcome": "spent"})
         return {key: vector.astype("<f4").tobytes() for key, vector in zip(texts, matrix, strict=True)}

@@ -10,14 +10,15 @@ from functools import partial
 from freshdex.actors import Pool
 from freshdex.domain import Lane, Stage
 from freshdex.errors import ReadersUnknownError, RefusedError, SourceUnavailableError, TransientError, UnreadableError
-from freshdex.registry import health, observations, sweeps
+from freshdex.registry import health, observations, schedule
 from freshdex.registry.leases import Lease
 from freshdex.registry.observations import Claim, Present, Withdrawn
 from freshdex.runtime.context import Runtime
 from freshdex.sources import Document
 from freshdex.telemetry import metrics
-from freshdex.telemetry.traces import span
+from freshdex.telemetry.traces import link_to, span
 from freshdex_worker.consumer import log_not_indexed, retry_later
+from freshdex_worker.measures import count_failure, count_lags
 from freshdex_worker.read import Reader
 
 _GATHER = 0.002
@@ -43,6 +44,7 @@ class Observer:
         self._runtime = runtime
         self._name = name
         self._source = runtime.sources[name]
+        self._budget = runtime.config.sources[name].budget
         self._pace = runtime.paces[name]
         limit = self._source.settings.concurrency
         # Under a limit, only live edits may take the last turn.
@@ -73,6 +75,7 @@ class Observer:
 
     async def _fetch(self, claim: Claim, lane: Lane) -> Document | None:
         with span("fetch", {"id": claim.doc_id}):
+            link_to(claim.traces or ())
             async with self._pace.turn(is_live=lane.is_live):
                 document = await self._source.fetch(claim.doc_id)
             if document is None:
@@ -90,6 +93,7 @@ class Observer:
             return await self._reader.read(lease, claim, document)
         except RefusedError as error:
             log_not_indexed(self._name, claim.doc_id, str(error))
+            count_failure(self._name, error, "source")
             return Withdrawn(claim, "refused", document.version if document else error.version, str(error))
         except Exception as error:  # noqa: BLE001 - one bad document never stops the others
             return _Failed(claim, error)
@@ -108,7 +112,9 @@ class Observer:
         if any(one.claim.attempts and not _is_transient(one) for one in outcomes):
             await health.note(self._runtime.db, self._name, "fetch", None)
         if withdrawn := [outcome for outcome in outcomes if isinstance(outcome, Withdrawn)]:
-            await observations.record_withdrawn(self._runtime.db, lease, withdrawn)
+            with span("withdraw", {"documents": len(withdrawn)}):
+                lags = await observations.record_withdrawn(self._runtime.db, lease, withdrawn, self._budget)
+            count_lags(self._name, lags)
         if present := [outcome for outcome in outcomes if isinstance(outcome, Present)]:
             await self._record_present(lease, present)
         for outcome in outcomes:
@@ -118,7 +124,7 @@ class Observer:
 
     async def _record_present(self, lease: Lease, documents: Sequence[Present]) -> None:
         try:
-            behind = await observations.record_present(self._runtime.db, lease, documents)
+            behind = await observations.record_present(self._runtime.db, lease, documents, self._budget)
         except TransientError:
             raise
         except Exception as error:  # noqa: BLE001 - find the document that cannot be stored, and store the rest
@@ -132,9 +138,10 @@ class Observer:
 
     async def _record_failure(self, lease: Lease, claim: Claim, error: Exception) -> None:
         db = self._runtime.db
+        count_failure(self._name, error, "source")
         if isinstance(error, _UnexpectedAbsenceError):
             await observations.record_unreadable(db, lease, claim, str(error), withhold=True)
-            await sweeps.request(db, [self._name])
+            await schedule.request(db, [self._name])
             return
         if isinstance(error, UnreadableError):
             if claim.reason != str(error):

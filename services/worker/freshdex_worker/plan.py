@@ -16,6 +16,7 @@ from freshdex.index import filters
 from freshdex.registry.publications import KeptRow, NewRow, Observed, Plan
 from freshdex.registry.vectors import vector_key
 from freshdex.settings import last_match
+from freshdex_worker.measures import new_words
 
 _LONGEST_TITLE = 300
 
@@ -36,7 +37,7 @@ def make_plan(observed: Observed, generation: Generation, chunks: list[Chunk]) -
     plan.title = observed.title or first_heading or observed.doc_id.rpartition("/")[2]
 
     live = defaultdict[bytes, deque[int]](deque)
-    for row_id, row_hash, _ in observed.live:
+    for row_id, row_hash, *_ in observed.live:
         live[row_hash].append(row_id)
     labels = digest(filters.readers_field(observed.readers, plan.rule), filters.facets_field(observed.metadata))
     for position, piece in enumerate(chunks):
@@ -62,6 +63,10 @@ def make_plan(observed: Observed, generation: Generation, chunks: list[Chunk]) -
                 )
             )
     plan.dropped = [row_id for ids in live.values() for row_id in ids]
+    if observed.live:
+        dropped = set(plan.dropped)
+        before = (words for row_id, *_, words in observed.live if row_id in dropped)
+        plan.words_changed = new_words(before, (row.words for row in plan.new))
     return plan
 
 
@@ -79,4 +84,4 @@ def _fields(observed: Observed) -> Iterator[str]:
 
 
 def refusal(observed: Observed, reason: str) -> Plan:
-    return Plan(observed, dropped=[row_id for row_id, _, _ in observed.live], refusal=reason.replace("\0", ""))
+    return Plan(observed, dropped=[row_id for row_id, *_ in observed.live], refusal=reason.replace("\0", ""))

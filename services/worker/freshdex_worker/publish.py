@@ -1,6 +1,7 @@
 """The second stage: chunk, embed what is new, write to Milvus, and flip."""
 
 import asyncio
+import time
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,8 +18,9 @@ from freshdex.registry.publications import Claim, NewRow, Observed, Plan
 from freshdex.runtime.context import Runtime
 from freshdex.runtime.write_behind import WriteBehind
 from freshdex.telemetry import metrics
-from freshdex.telemetry.traces import span
+from freshdex.telemetry.traces import link_to, span
 from freshdex_worker.consumer import log_not_indexed, retry_later
+from freshdex_worker.measures import count_failure, count_lags, count_savings
 from freshdex_worker.parsers import Parsers
 from freshdex_worker.plan import cutting, make_plan, refusal
 from freshdex_worker.vector_cache import VectorCache
@@ -68,6 +70,7 @@ class _Batch:
         self._db = publisher.runtime.db
         self._lease = lease
         self._lane = lease.queue.lane
+        self._source = lease.queue.source
         self._attempts = {claim.key: claim.attempts for claim in claims}
         self._plans: dict[int, Plan] = {}
         """Those that are still to be flipped."""
@@ -75,6 +78,7 @@ class _Batch:
 
     async def run(self) -> None:
         for observed in await publications.load(self._db, self._lease, list(self._attempts)):
+            link_to(observed.traces or ())
             await self._plan(observed)
         rows = deque(row for plan in self._plans.values() for row in plan.new)
         lane, size, idle_rounds = self._lane, _ROWS_AT_ONCE if self._lane is Lane.BULK else _LIVE_ROWS, 0
@@ -93,7 +97,7 @@ class _Batch:
                 lane, size = max(lane, Lane.REMOVAL), _ROWS_AT_ONCE
         except Exception as error:  # noqa: BLE001 - the old versions stay, and the work is tried again
             for plan in list(self._plans.values()):
-                await self._fail(plan.observed, error)
+                await self._fail(plan.observed, error, "index")
 
     def _needs(self, row: NewRow) -> bool:
         return (plan := self._plans.get(row.document)) is not None and not plan.refusal
@@ -109,15 +113,15 @@ class _Batch:
             if size < _WORTH_A_PROCESS:
                 self._plans[observed.key] = await publisher.chunkers.compute(lane, lambda: plan(cut()))
             else:
-                chunks = await publisher.parsers.run(self._lease.queue.source, lane, cut, size)
+                chunks = await publisher.parsers.run(self._source, lane, cut, size)
                 self._plans[observed.key] = await publisher.chunkers.compute(lane, partial(plan, chunks))
         except Exception as error:  # noqa: BLE001 - one bad document never stops the others
-            await self._fail(observed, error)
+            await self._fail(observed, error, "chunker")
 
     async def _drop_superseded(self) -> None:
         """Its vectors are cached, so little is lost. A document edited without pause is still finished."""
         wanted = await leases.still_held(self._db, self._lease)
-        is_paused = await limits.is_paused(self._db, self._lease.queue.source)
+        is_paused = await limits.is_paused(self._db, self._source)
         for key, plan in list(self._plans.items()):
             is_outdated = wanted.get(key, 0) > plan.observed.revision and self._attempts[key] < _MAX_YIELDS
             if key not in wanted or is_outdated or is_paused:
@@ -129,10 +133,17 @@ class _Batch:
         """Returns the rows whose vectors are not to be had yet."""
         if not rows:
             return []
-        outcomes = await self._publisher.vectors.get(lane, {row.vector: row.words for row in rows})
-        for row in rows:
-            if isinstance(error := outcomes.get(row.vector), Exception) and self._needs(row):
-                await self._fail(self._plans[row.document].observed, error)
+        outcomes, spent = await self._publisher.vectors.get(lane, {row.vector: row.words for row in rows})
+        metrics.embeddings.add(len(spent), {"source": self._source, "outcome": "spent"})
+        for row in filter(self._needs, rows):
+            plan = self._plans[row.document]
+            plan.staged_at = time.monotonic()
+            if isinstance(error := outcomes.get(row.vector), Exception):
+                await self._fail(plan.observed, error, "embedder")
+            elif row.vector in spent:
+                spent.remove(row.vector)
+                plan.embedded += 1
+                plan.words_embedded += len(row.words.split())
         rows = list(filter(self._needs, rows))
         if ready := [(row, vector) for row in rows if isinstance(vector := outcomes.get(row.vector), bytes)]:
             with span("write", {"rows": len(ready)}):
@@ -150,16 +161,18 @@ class _Batch:
         if not (finished := [plan for key, plan in self._plans.items() if len(self._written[key]) >= len(plan.new)]):
             return
         with span("flip", {"documents": len(finished)}):
-            flipped = await publications.flip(self._db, self._lease, finished)
+            flipped, lags = await publications.flip(self._db, self._lease, finished)
+        count_lags(self._source, lags)
         for plan in finished:
             del self._plans[plan.observed.key]
             if plan.observed.key not in flipped:
                 await self._discard(plan)
             elif plan.refusal:
                 self._count("refused")
-                log_not_indexed(self._lease.queue.source, plan.observed.doc_id, plan.refusal)
+                log_not_indexed(self._source, plan.observed.doc_id, plan.refusal)
             else:
                 self._count("published")
+                count_savings(self._source, plan)
 
     async def _discard(self, plan: Plan) -> None:
         """The collector may have deleted these rows from Milvus before they were written."""
@@ -167,7 +180,8 @@ class _Batch:
         if written := self._written[plan.observed.key]:
             await self._publisher.writer.index.delete(written)
 
-    async def _fail(self, observed: Observed, error: Exception) -> None:
+    async def _fail(self, observed: Observed, error: Exception, step: str) -> None:
+        count_failure(self._source, error, step)
         if isinstance(error, RefusedError):
             self._plans[observed.key] = refusal(observed, str(error))
             return
@@ -176,11 +190,11 @@ class _Batch:
         await retry_later(self._db, self._lease, observed.key, observed.doc_id, self._attempts[observed.key], error)
 
     def _entity(self, row: NewRow, vector: bytes) -> IndexRow:
-        source, plan = self._lease.queue.source, self._plans[row.document]
+        plan = self._plans[row.document]
         observed = plan.observed
         return IndexRow(
             row.id,
-            source,
+            self._source,
             observed.doc_id,
             observed.readers,
             plan.rule,
@@ -191,4 +205,4 @@ class _Batch:
         )
 
     def _count(self, outcome: str) -> None:
-        metrics.publications.add(1, {"source": self._lease.queue.source, "outcome": outcome})
+        metrics.publications.add(1, {"source": self._source, "outcome": outcome})

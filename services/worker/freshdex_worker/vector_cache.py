@@ -7,7 +7,6 @@ from freshdex.domain import Lane
 from freshdex.embedders import Embedder
 from freshdex.registry import limits, vectors
 from freshdex.runtime.context import Runtime
-from freshdex.telemetry import metrics
 from freshdex_worker.batcher import Batcher, Outcomes
 
 _CLAIM_SECONDS = 4.0
@@ -20,17 +19,16 @@ class VectorCache:
         self._batcher = Batcher(runtime.supervisor, embedder, self._store)
         self._budget = runtime.config.embedder.tokens_per_hour
 
-    async def get(self, lane: Lane, texts: Mapping[bytes, str]) -> Outcomes:
-        """For each key, its vector or the reason that there is none.
+    async def get(self, lane: Lane, texts: Mapping[bytes, str]) -> tuple[Outcomes, set[bytes]]:
+        """For each key, its vector or the reason that there is none. And the keys that cost an embedding.
 
         Left out: what another job is embedding, and what the budget holds back.
         """
         found = await vectors.cached_or_claimed(self._runtime.db, texts.keys(), _CLAIM_SECONDS)
         outcomes: Outcomes = {key: vector for key, vector in found.items() if vector}
-        metrics.embeddings.add(len(outcomes), {"outcome": "saved"})
-        if claimed := {key: texts[key] for key, vector in found.items() if vector is None}:
-            outcomes |= await self._embed_claimed(lane, claimed)
-        return outcomes
+        claimed = {key: texts[key] for key, vector in found.items() if vector is None}
+        embedded = await self._embed_claimed(lane, claimed) if claimed else {}
+        return outcomes | embedded, {key for key, vector in embedded.items() if isinstance(vector, bytes)}
 
     async def _store(self, embedded: dict[bytes, bytes]) -> None:
         await vectors.store(self._runtime.db, self._runtime.generation, embedded)

@@ -7,7 +7,7 @@ from typing import Any
 from lxml import etree
 
 from freshdex.content.parsed import ENCRYPTED, MAX_UNPACKED_BYTES
-from freshdex.errors import RefusedError
+from freshdex.errors import RefusedError, TooLargeError
 
 MATH = "{http://schemas.openxmlformats.org/officeDocument/2006/math}"
 
@@ -22,7 +22,7 @@ def open_package(content: bytes) -> io.BytesIO:
         raise RefusedError("it is in the format of Office 97-2003: save it in the current one")
     with zipfile.ZipFile(stream := io.BytesIO(content)) as package:
         if (size := sum(member.file_size for member in package.infolist())) > MAX_UNPACKED_BYTES:
-            raise RefusedError(f"it unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}: split it")
+            raise TooLargeError(f"it unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}: split it")
     stream.seek(0)
     return stream
 

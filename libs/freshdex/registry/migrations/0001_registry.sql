@@ -39,6 +39,15 @@ CREATE TABLE sources (
     swept_at timestamptz,
     last_sweep jsonb,
     failed_sweeps integer NOT NULL DEFAULT 0,
+    added_at timestamptz NOT NULL DEFAULT now(),
+    -- When the last complete sweep, the last deep one and the last of active scopes began.
+    listed_at timestamptz,
+    read_at timestamptz,
+    scopes_swept_at timestamptz,
+    -- Sweeps that found a change which no event had announced: in a row, and since the last event.
+    drift_streak integer NOT NULL DEFAULT 0,
+    drifts_since_event integer NOT NULL DEFAULT 0,
+    drifted_at timestamptz,
     problem text,
     watch_problem text,
     fetch_problem text
@@ -163,6 +172,12 @@ CREATE TABLE documents (
     attempts integer NOT NULL DEFAULT 0,
     reason text,
     hinted_at timestamptz NOT NULL DEFAULT now(),
+    announced_at timestamptz,
+    -- What began the pending work, or else the last, and the traces of the hints that it stands for.
+    trigger text NOT NULL,
+    traces text[],
+    -- The last moment before its first hint at which the source is known to have lacked it.
+    absent_at timestamptz,
     -- True while only searches have asked for a check, so that nothing points to a delete.
     on_spec boolean NOT NULL,
     streak integer NOT NULL DEFAULT 0,
@@ -425,3 +440,72 @@ WHEN (
     AND (OLD.version, OLD.readers, OLD.withheld_at) IS DISTINCT FROM (NEW.version, NEW.readers, NEW.withheld_at)
 )
 EXECUTE FUNCTION note_observation();
+
+-- For operators and auditors. A row without a document concerns the whole source.
+CREATE TABLE history (
+    id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    at timestamptz NOT NULL DEFAULT clock_timestamp(),
+    kind text NOT NULL,
+    source text NOT NULL,
+    document bigint,
+    doc_id text,
+    revision bigint,
+    version text,
+    trigger text,
+    details jsonb NOT NULL DEFAULT '{}',
+
+    -- The rest is for changes. They pass these moments in order, with `at` between hint and staging.
+    is_backfill boolean,
+    budget float8,
+    changed_at timestamptz,
+    hinted_at timestamptz,
+    staged_at timestamptz,
+    searchable_at timestamptz,
+    chunks integer,
+    embedded integer,
+    words_embedded integer,
+    words_changed integer
+) WITH (fillfactor = 80);
+CREATE INDEX history_of_document ON history (document, revision) WHERE document IS NOT NULL;
+CREATE INDEX history_of_source ON history (source, kind, at) WHERE document IS NULL;
+CREATE INDEX history_of_changes ON history (source, is_backfill, at) WHERE is_backfill IS NOT NULL;
+
+CREATE FUNCTION add_to_history(d documents, kind text, details jsonb) RETURNS void LANGUAGE sql AS $$
+    INSERT INTO history (kind, source, document, doc_id, revision, version, trigger, details)
+    VALUES (kind, d.source, d.key, d.doc_id, d.revision, d.version, d.trigger, details)
+$$;
+
+-- Retries that keep failing are one event.
+CREATE FUNCTION note_failure() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM add_to_history(d, 'failed', jsonb_build_object('reason', NEW.reason, 'retrying', NEW.attempts > 0))
+    FROM documents d WHERE key = NEW.key;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER failed AFTER UPDATE OF reason ON documents FOR EACH ROW
+WHEN (NEW.reason IS NOT NULL AND (
+    OLD.reason IS NULL OR NEW.attempts = 0 AND (OLD.reason, OLD.version) IS DISTINCT FROM (NEW.reason, NEW.version)
+))
+EXECUTE FUNCTION note_failure();
+CREATE TRIGGER failed AFTER UPDATE OF reason ON publications FOR EACH ROW
+WHEN (NEW.reason IS NOT NULL AND (OLD.reason IS NULL OR NEW.attempts = 0)) EXECUTE FUNCTION note_failure();
+
+CREATE FUNCTION note_access() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    -- NULL stands for the configured readers.
+    lost text[] = ARRAY(SELECT unnest(OLD.readers) EXCEPT SELECT unnest(NEW.readers) ORDER BY 1);
+BEGIN
+    IF cardinality(lost) > 0 OR (OLD.readers IS NULL AND NEW.readers IS NOT NULL) THEN
+        PERFORM add_to_history(NEW, 'revoked', jsonb_build_object('principals', nullif(lost, '{}')));
+    END IF;
+    IF (OLD.withheld_at IS NULL) <> (NEW.withheld_at IS NULL) THEN
+        PERFORM add_to_history(NEW, CASE WHEN NEW.withheld_at IS NULL THEN 'restored' ELSE 'withheld' END, '{}');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER access_changed AFTER UPDATE OF readers, withheld_at ON documents FOR EACH ROW
+WHEN (
+    OLD.presence = 'present' AND NEW.presence = 'present'
+    AND (OLD.readers, OLD.withheld_at) IS DISTINCT FROM (NEW.readers, NEW.withheld_at)
+)
+EXECUTE FUNCTION note_access();

@@ -1,6 +1,6 @@
 """The keys of a folder source."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
@@ -17,6 +17,7 @@ class FolderSettings(SourceSettings):
     concurrency: int | None = Field(default=None, ge=1, le=256)
     checks_per_second: float = Field(default=500.0, gt=0, le=10**6)
     read_lag: Seconds | None = 0.0
+    event_delay: Annotated[Seconds, Field(le=600)] = 1.0
 
     @property
     def seconds_between_sweeps(self) -> float:

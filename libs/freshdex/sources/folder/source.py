@@ -44,13 +44,21 @@ class FolderSource(Source[FolderSettings]):
     async def check(self) -> None:
         await asyncio.to_thread(self._check)
 
-    async def list(self) -> AsyncIterator[Sequence[Listed]]:
+    @property
+    def is_pushed(self) -> bool:
+        return self.settings.watch
+
+    def list(self) -> AsyncIterator[Sequence[Listed]]:
+        return self.list_below("")
+
+    async def list_below(self, folder: str) -> AsyncIterator[Sequence[Listed]]:
         await self.check()
         tree = await asyncio.to_thread(Tree, self.settings)
-        found = (Listed(to_id(file.path), _version(file.status)) for file in tree.walk())
-        while page := await asyncio.to_thread(tuple, itertools.islice(found, _PAGE)):
-            yield page
-        yield Page((), map(to_id, tree.unsupported))
+        files = itertools.chain.from_iterable(map(tree.walk, to_paths(folder.removesuffix("/"))))
+        found = (Listed(to_id(file.path), _version(file.status)) for file in files)
+        while (page := await asyncio.to_thread(tuple, itertools.islice(found, _PAGE))) or tree.unsupported:
+            unsupported, tree.unsupported = tree.unsupported, []
+            yield Page(page, map(to_id, unsupported))
         if tree.unreadable:
             first = tree.unreadable[0]
             raise SourceUnavailableError(

@@ -15,8 +15,8 @@ from freshdex.domain import Listed, Membership
 from freshdex.errors import (
     MalformedEventError,
     ReadersUnknownError,
-    RefusedError,
     SourceUnavailableError,
+    TooLargeError,
     TransientError,
     UnauthenticatedError,
     UnreadableError,
@@ -87,6 +87,10 @@ class HttpSource(Source[HttpSettings]):
     def root(self) -> str:
         return str(URL(self.settings.url).with_user(None))
 
+    @property
+    def is_pushed(self) -> bool:
+        return bool(self._verifiers)
+
     async def check(self) -> None:
         await self._client.page(modified_since=rfc3339(time.time()))
 
@@ -107,7 +111,7 @@ class HttpSource(Source[HttpSettings]):
         if answer.status >= 500 or answer.status == 408:
             raise TransientError(f"/document answered {answer.status}")
         if answer.status == 200 and answer.body is None:
-            raise RefusedError(f"it is far over max_size ({max_size:,})")
+            raise TooLargeError(f"it is far over max_size ({max_size:,})")
         failure = (
             ReadersUnknownError if answer.status == 200 and b'"readers"' in (answer.body or b"") else UnreadableError
         )

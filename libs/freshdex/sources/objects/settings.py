@@ -38,6 +38,10 @@ class ObjectSettings(SourceSettings):
     webhook_token: Annotated[list[_Filled], _OneOrMore] = Field(default=[], repr=False)
     read_lag: Seconds | None = 0.0
 
+    @property
+    def has_events(self) -> bool:
+        return bool(self.webhook_token)
+
     def covers(self, key: str) -> bool:
         """The one rule by which listings, fetches and events tell a document from any other object."""
         return (
@@ -88,6 +92,10 @@ class S3Settings(ObjectSettings):
     sqs: SqsSettings | None = None
     nats: NatsSettings | None = None
 
+    @property
+    def has_events(self) -> bool:
+        return any((self.webhook_token, self.sns, self.sqs, self.nats))
+
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if (self.access_key_id is None) != (self.secret_access_key is None):
@@ -108,6 +116,10 @@ class GcsSettings(ObjectSettings):
     bucket: _Name
     service_account_file: LocalPath | None = None
     pubsub: PubSubSettings | None = None
+
+    @property
+    def has_events(self) -> bool:
+        return any((self.webhook_token, self.pubsub))
 
 
 class AzureBlobSettings(ObjectSettings):

@@ -62,9 +62,16 @@ class ObjectSource(Source[SettingsT]):
         with self._listing():
             await anext(self._store.list_async(f"{self.settings.prefix}.freshdex-check", chunk_size=1), None)
 
-    async def list(self) -> AsyncIterator[Sequence[Listed]]:
+    @property
+    def is_pushed(self) -> bool:
+        return self.settings.has_events
+
+    def list(self) -> AsyncIterator[Sequence[Listed]]:
+        return self.list_below("")
+
+    async def list_below(self, folder: str) -> AsyncIterator[Sequence[Listed]]:
         with self._listing():
-            async for page in self._pages():
+            async for page in self._pages(max(folder, self.settings.prefix, key=len)):
                 filled = {meta["path"]: meta for meta in page if meta["size"]}
                 yield Page(
                     (Listed(key, _version(meta)) for key, meta in filled.items() if self.settings.covers(key)),
@@ -97,9 +104,8 @@ class ObjectSource(Source[SettingsT]):
         client = {"timeout": timedelta(seconds=self.settings.timeout), "allow_http": True}
         return self._open(client_options=client, retry_config=_RETRIES)
 
-    async def _pages(self) -> AsyncIterator[Sequence["ObjectMeta"]]:
+    async def _pages(self, prefix: str) -> AsyncIterator[Sequence["ObjectMeta"]]:
         """obstore lists whole folders, so a prefix that ends within a name is widened by one level only."""
-        prefix = self.settings.prefix
         parent, _, partial = prefix.rpartition("/")
         folders = [parent]
         if partial:

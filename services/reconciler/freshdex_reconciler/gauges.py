@@ -1,0 +1,60 @@
+"""Keeps the gauges of each source up to date."""
+
+import asyncio
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from freshdex.measures.status import report_status
+from freshdex.runtime.context import Runtime
+from freshdex.telemetry import metrics
+from freshdex.telemetry.metrics import Gauge, Reading
+
+_SOONEST = 2.0
+_SHARE_OF_TIME = 0.02
+"""The counts read every document, so a large registry is asked less often."""
+
+
+async def keep_current(runtime: Runtime) -> None:
+    try:
+        while True:
+            started = time.monotonic()
+            sources = (await report_status(runtime))["sources"]
+            metrics.show([reading for name, source in sources.items() for reading in _readings(name, source)])
+            await asyncio.sleep(max(_SOONEST, (time.monotonic() - started) / _SHARE_OF_TIME))
+    finally:
+        metrics.show([])  # an old reading would pass for good news
+
+
+def _readings(name: str, source: Mapping[str, Any]) -> Iterator[Reading]:
+    def read(gauge: Gauge, value: float | None, **labels: str) -> Iterator[Reading]:
+        if value is not None:
+            yield Reading(gauge, float(value), {"source": name, **labels})
+
+    counts = {state: source[state] for state in ("pending", "retrying", "failed", "blocked", "readers_expired")}
+    counts |= {"served": source["documents"], "withheld": source["withheld"] - source["blocked"]}
+    for state, count in counts.items():
+        yield from read(Gauge.DOCUMENTS, count, state=state)
+    for bucket in source["ages"]:
+        yield from read(Gauge.VERIFIED_WITHIN, bucket["documents"], le=str(bucket["up_to_seconds"]))
+    yield from read(Gauge.VERIFIED_WITHIN, source["documents"], le="+Inf")
+    for lane in source["lanes"]:
+        yield from read(Gauge.LANE_DEPTH, lane["depth"], stage=lane["stage"], lane=lane["lane"])
+        yield from read(Gauge.LANE_AGE, lane["oldest_seconds"], stage=lane["stage"], lane=lane["lane"])
+    for kind in ("missing", "stale", "orphaned", "altered"):
+        if sweep := source["last_sweep"]:
+            yield from read(Gauge.LAST_DRIFT, 0 if sweep["first"] else sweep[kind], kind=kind)
+    for gauge, value in (
+        (Gauge.HEALTHY, source["healthy"]),
+        (Gauge.PAUSED, source["paused"]),
+        (Gauge.COVERAGE, source["coverage"]),
+        (Gauge.BUDGET, source["budget_seconds"]),
+        (Gauge.OLDEST_AGE, source["oldest_age_seconds"]),
+        (Gauge.WITHIN_BUDGET, source["lag"]["within_budget_last_hour"]),
+        (Gauge.OVERDUE, source["lag"]["overdue"]),
+        (Gauge.DRIFT_STREAK, source["drift_streak"]),
+        (Gauge.DRIFTS_SINCE_EVENT, source["drifts_since_event"]),
+        (Gauge.SWEEP_AGE, source["seconds_unlisted"]),
+        (Gauge.SWEEP_DEADLINE, source["sweep_deadline_seconds"]),
+    ):
+        yield from read(gauge, value)
