@@ -37,6 +37,7 @@ from freshdex_cli.embedded.servers import embedded_servers
 from tests.support.cms import Cms
 from tests.support.command import FRESHDEX, Command, run
 from tests.support.text import prose, sections
+from tests.support.toml import write_config
 from tests.support.waiting import eventually
 
 LIMIT = 10
@@ -135,9 +136,7 @@ async def loaded(
             "embedder": settings,
             "sources.docs": {"kind": "http", "url": cms.url, "tier": "reference"},  # no sweep during the run
         }
-        (home / "freshdex.toml").write_text(
-            "".join(f"[{name}]\n" + "".join(f"{k} = {v!r}\n" for k, v in keys.items()) for name, keys in tables.items())
-        )
+        write_config(home, tables)
         up = await enter(Command.running("up", cwd=home))
         await eventually(up.is_ready, timeout=600)
         await Freshdex(up, await enter(aiohttp.ClientSession())).catch_up()

@@ -18,6 +18,7 @@ from freshdex_cli.embedded.console import Console
 from freshdex_cli.embedded.data_dir import DataDir
 from freshdex_cli.embedded.servers import embedded_servers, free_port
 from tests.support.command import Command
+from tests.support.toml import write_config
 
 PEERS = Path(__file__).with_name("peers")
 ENVIRONMENTS = Path(__file__).parents[1] / ".bench"
@@ -89,8 +90,7 @@ async def _ask(process: asyncio.subprocess.Process, *command: object) -> Any:
 @asynccontextmanager
 async def run_freshdex(home: Path, embedder: HashingEmbedder | None) -> AsyncIterator[Freshdex]:
     """With no embedder, it uses the default local model."""
-    table = "".join(f"{key} = {value!r}\n" for key, value in embedder.settings.items()) if embedder else ""
-    (home / "freshdex.toml").write_text(f"[embedder]\n{table}")
+    write_config(home, {"embedder": embedder.settings if embedder else {}})
     async with Command.running("up", "docs", cwd=home) as up, aiohttp.ClientSession(raise_for_status=True) as session:
         await up.prints("Ready")
         yield Freshdex(up, session)

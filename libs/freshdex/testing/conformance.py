@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import pytest
 
 from freshdex.errors import RefusedError, SourceUnavailableError, TransientError
-from freshdex.sources import Source
+from freshdex.sources import Scoped, Source
 
 
 class Subject(Protocol):
@@ -61,6 +61,15 @@ class SourceConformance:
         await subject.delete(gone)
         assert await subject.source.fetch(gone) is None
         assert (await listing(subject.source)).keys() == set(kept)
+
+    async def test_a_folder_lists_its_part_of_the_whole(self, subject: Subject) -> None:
+        if isinstance(source := subject.source, Scoped):
+            inside = [await subject.put(name, "text") for name in ("a b/one.md", "a b/below/two.md")]
+            await subject.put("a bc/three.md", "text")
+            folder, whole = inside[0].removesuffix("one.md"), await listing(subject.source)
+            found = {listed.id: listed.version async for page in source.list_below(folder) for listed in page}
+            assert found == {doc_id: whole[doc_id] for doc_id in inside}
+            assert not [listed async for page in source.list_below(f"{folder}gone/") for listed in page]
 
     async def test_a_long_listing_is_complete(self, subject: Subject) -> None:
         ids = {await subject.put(f"{number}.md", "text") for number in range(self.many)}
