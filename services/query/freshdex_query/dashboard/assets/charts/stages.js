@@ -1,0 +1,17 @@
+import { h } from "../lib/dom.js";
+import { sum } from "../lib/format.js";
+
+export const STAGES = [
+  { name: "trigger", label: "Trigger", meaning: "until freshdex heard" },
+  { name: "detection", label: "Detection", meaning: "until it was read" },
+  { name: "processing", label: "Processing", meaning: "chunking, embedding" },
+  { name: "visibility", label: "Visibility", meaning: "the index write" },
+];
+
+/** Always shown beside its numbers. */
+export function stageBar(seconds) {
+  const total = sum(STAGES.map(({ name }) => seconds[name] ?? 0));
+  return h("div.meter", STAGES.map(({ name }) =>
+    seconds[name] > 0 && h("span", { class: name, "--share": (100 * seconds[name]) / total }),
+  ));
+}

@@ -1,0 +1,59 @@
+// Every source, the worst first.
+
+import { h } from "../lib/dom.js";
+import { age, number, sum } from "../lib/format.js";
+import { healthOf, isOverBudget, worstFirst } from "../lib/health.js";
+import { status } from "../lib/store.js";
+import { badge, empty, figures, sourceLink } from "../parts/basics.js";
+import { alertList, headline } from "../parts/headline.js";
+
+export const title = () => "Overview";
+
+export function render(_route, sources) {
+  const total = (name) => sum(sources.map((source) => source[name]));
+  const oldest = sources.filter((source) => source.age !== null).toSorted((one, other) => other.age - one.age)[0];
+  const ranked = worstFirst(sources);
+  const budget = status.data?.embedding_budget;
+  return [
+    h("header.title", h("h1", "Overview")),
+    alertList(ranked.flatMap((source) => source.alerts), { named: true }),
+    headline(
+      oldest?.age ?? null,
+      sources.some(isOverBudget) ? "warn" : "good",
+      oldest && ["Nothing withdrawn before then can be quoted. The oldest is in ", sourceLink(oldest.name), "."],
+      figures(
+        ["Documents", number(total("documents"))],
+        ["Pending", number(total("pending"))],
+        ["Failed", number(total("failed")), total("failed") ? "bad" : ""],
+        ["Withheld", number(total("withheld"))],
+      ),
+    ),
+    h("section.card.flush", sources.length ? table(ranked) : empty("No sources are configured.")),
+    budget && h("p.hint", `Embedding budget: ${number(budget.spent)} of ${number(budget.tokens_per_hour)} tokens an hour.`),
+  ];
+}
+
+function table(sources) {
+  return h("table.sources", { "aria-label": "Sources" },
+    h("thead", h("tr",
+      ["Source", "Health", "Lag"].map((name) => h("th", { scope: "col" }, name)),
+      ["Oldest / budget", "Documents"].map((name) => h("th.numeric", { scope: "col" }, name)),
+    )),
+    h("tbody", sources.map((source) =>
+      h("tr", { key: source.name },
+        h("th", { scope: "row" }, sourceLink(source.name)),
+        h("td", badge(healthOf(source))),
+        h("td.lag", source.lag.summary),
+        h("td.numeric", { "data-label": "Oldest" },
+          h("b", { class: isOverBudget(source) ? "warn" : "" }, source.age === null ? "–" : age(source.age)),
+          h("span.hint", ` / ${age(source.budget_seconds)}`),
+        ),
+        h("td.numeric", { "data-label": "Documents" },
+          h("b", number(source.documents)),
+          source.failed > 0 ? h("small.bad", `${number(source.failed)} failed`)
+            : source.pending > 0 && h("small", `${number(source.pending)} pending`),
+        ),
+      ),
+    )),
+  );
+}

@@ -1,0 +1,74 @@
+// What an application would be given, and how old it is.
+
+import { api } from "../lib/api.js";
+import { h, submitted } from "../lib/dom.js";
+import { countOf } from "../lib/format.js";
+import { go, principalsIn } from "../lib/route.js";
+import { Resource } from "../lib/store.js";
+import {
+  ageBadge, documentLink, empty, field, originalLink, placeOf, principalsField, problem, sourceLink,
+} from "../parts/basics.js";
+
+const MODES = [["", "Hybrid"], ["dense", "By meaning"], ["lexical", "By words"]];
+
+const answer = new Resource();
+
+export const title = (route) => route.q || "Search";
+
+/** Not repeated at each refresh, since a search costs an embedding and may cause fetches. */
+export function enter({ q, as, source, mode }) {
+  if (!q?.trim()) return;
+  const request = { query: q, mode: mode || undefined };
+  if (source) request.sources = [source];
+  if (principalsIn(as).length) request.principals = principalsIn(as);
+  answer.load(Symbol("every search is new"), () => api.search(request));
+}
+
+export function render(route, sources) {
+  const search = submitted((options) => go("search", { q: document.getElementById("query").value, ...options }));
+  const choice = (name, options) =>
+    h("select", { name, onchange: (event) => event.target.form.requestSubmit() }, options.map(([value, label]) =>
+      h("option", { key: value, value, selected: value === (route[name] ?? "") }, label),
+    ));
+  return [
+    h("header.title", h("h1", "Search")),
+    h("form.inline", { onsubmit: search },
+      principalsField("Search as", route.as),
+      sources.length > 1 && field("Source", choice("source", [["", "All"], ...sources.map(({ name }) => [name, name])])),
+      field("Match", choice("mode", MODES)),
+      h("button.primary", "Search"),
+    ),
+    route.q?.trim() ? outcome(route, sources) : empty("Type a question in the box above."),
+  ];
+}
+
+function outcome(route, sources) {
+  if (answer.error) return problem(answer.error);
+  if (!answer.data) return empty("Searching…");
+  const { results, withheld, degraded } = answer.data;
+  const budgets = new Map(sources.map((source) => [source.name, source.budget_seconds]));
+  return [
+    degraded && h("p.notice.warn", `Only words were matched: ${degraded}`),
+    withheld > 0 && h("p.notice.warn", `${countOf(withheld, "result")} could not be verified in time, and left out.`),
+    results.length
+      ? h("ol.results", results.map((result) => item(result, budgets.get(result.source), route.as)))
+      : empty(route.as ? "Nothing that they may read matches." : "Nothing matches. To see restricted documents, search as a reader."),
+  ];
+}
+
+function item(result, budget, as) {
+  const { source, doc_id: id } = result;
+  const place = placeOf(result);
+  return h("li.card",
+    h("header",
+      h("h2", documentLink(source, id, result.title || id, as)),
+      ageBadge(result.freshness, answer.seconds, budget),
+    ),
+    h("p.text", { dir: "auto" }, result.text),
+    h("footer",
+      h("span", sourceLink(source), " / ", id, place && ` · ${place}`),
+      h("span", `score ${result.score.toFixed(2)}`),
+      originalLink(result.url),
+    ),
+  );
+}
