@@ -8,7 +8,7 @@ import itertools
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import nats.errors
 import orjson
@@ -16,7 +16,7 @@ import structlog
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
-from nats.js.errors import NotFoundError
+from nats.js.errors import NotFoundError, ServiceUnavailableError
 
 from freshdex.domain import Queue, Queued, Stage, digest
 from freshdex.errors import ConfigError, TransientError, describe
@@ -219,6 +219,26 @@ class Bus:
 
     def _work_subject(self, queue: Queue) -> str:
         return f"{self._prefix}.work.{queue.stage}.{queue.lane.name.lower()}.{_token(queue.source)}"
+
+
+class Probe(NamedTuple):
+    version: tuple[int, int]
+    has_jetstream: bool
+
+
+async def probe(url: str) -> Probe:
+    """Creates no stream."""
+    bus = await Bus.connect(url, "")
+    try:
+        server = bus._client.connected_server_version
+        with _outages():
+            try:
+                await bus._jetstream.account_info()
+            except ServiceUnavailableError:
+                return Probe((server.major, server.minor), has_jetstream=False)
+        return Probe((server.major, server.minor), has_jetstream=True)
+    finally:
+        await bus.close()
 
 
 def _by_lane(document: Queued) -> Any:

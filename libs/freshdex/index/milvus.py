@@ -45,8 +45,7 @@ class Index:
 
     @classmethod
     async def connect(cls, uri: str, generation: Generation) -> Self:
-        if not uri.startswith(("http://", "https://", "tcp://", "unix:")):
-            raise ConfigError("servers.milvus is not an address such as http://host:19530")
+        _check_address(uri)
         index = cls(uri, generation)
         try:
             await index.create()
@@ -137,6 +136,19 @@ class Index:
                     parameters.add_index(field, index_type=kind, metric_type="IP")
                     client.create_index(self._name, parameters)
             client.load_collection(self._name)
+
+
+def probe(uri: str) -> str:
+    """The server's version, once it has accepted the credentials. Blocks, and creates nothing."""
+    _check_address(uri)
+    with _outages(), closing(MilvusClient(uri, dedicated=True, timeout=_CONNECT_TIMEOUT)) as client:
+        client.list_collections(timeout=_SEARCH_TIMEOUT)
+        return str(client.get_server_version(timeout=_SEARCH_TIMEOUT))
+
+
+def _check_address(uri: str) -> None:
+    if not uri.startswith(("http://", "https://", "tcp://", "unix:")):
+        raise ConfigError("servers.milvus is not an address such as http://host:19530")
 
 
 def _schema(dimensions: int) -> Any:

@@ -1,6 +1,7 @@
 """Numbered migrations."""
 
 from importlib.resources import files
+from typing import NamedTuple
 
 import asyncpg
 
@@ -9,6 +10,32 @@ from freshdex.registry.database import Connection, Database
 
 MIGRATIONS = sorted(files("freshdex.registry").joinpath("migrations").iterdir(), key=lambda file: file.name)
 LATEST = len(MIGRATIONS)
+
+
+class Probe(NamedTuple):
+    major_version: int
+    encoding: str
+    is_read_only: bool
+    may_create: bool
+    schema: int
+    """0 in an empty database."""
+
+
+async def probe(db: Database) -> Probe:
+    """What `migrate` would find. Changes nothing."""
+    async with db.session() as connection:
+        major_version, encoding, is_read_only, may_create = await connection.fetchval(
+            """
+            SELECT (
+                current_setting('server_version_num')::int / 10000, current_setting('server_encoding'),
+                current_setting('transaction_read_only')::boolean, has_database_privilege(current_database(), 'CREATE')
+            )
+            """
+        )
+        try:
+            return Probe(major_version, encoding, is_read_only, may_create, await _version(connection))
+        except asyncpg.InsufficientPrivilegeError as error:
+            raise ConfigError(f"cannot read the registry: {error}") from error
 
 
 async def migrate(db: Database, *, upgrade: bool = True) -> int:
