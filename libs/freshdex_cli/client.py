@@ -3,6 +3,7 @@
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
+from datetime import datetime
 from http.client import HTTPException
 from typing import Any
 
@@ -50,4 +51,16 @@ class Client:
         while after is not None:
             page = self.call("GET", route("sources", source, "failures", after=after))
             yield from page["failures"]
+            after = page["next"]
+
+    def history(
+        self, source: str | None, kinds: list[str], since: datetime | None, until: datetime | None
+    ) -> Iterator[list[dict[str, Any]]]:
+        """The pages that hold events."""
+        times = {name: moment.isoformat() for name, moment in (("since", since), ("until", until)) if moment}
+        after = 0
+        while after is not None:
+            page = self.call("GET", route("history", source=source, kind=kinds, after=str(after), **times))
+            if page["events"]:
+                yield page["events"]
             after = page["next"]

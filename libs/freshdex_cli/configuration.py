@@ -14,11 +14,15 @@ from freshdex.sources import SourceSettings
 from freshdex.sources.folder import FolderSettings
 from freshdex.sources.folder.names import to_id
 
-_DEFAULT_FILE = Path("freshdex.toml")
+DEFAULT_FILE = Path("freshdex.toml")
+
+
+def config_file(named: Path | None) -> Path | None:
+    return named or (DEFAULT_FILE if DEFAULT_FILE.exists() else None)
 
 
 def load_config(file: Path | None, folders: Sequence[Path] = (), data_dir: Path | None = None) -> Config:
-    file = file or (_DEFAULT_FILE if _DEFAULT_FILE.exists() else None)
+    file = config_file(file)
     config = validate_config(read_config_file(file), file) if file else Config()
     sources = dict(config.sources)
     for folder in folders:
@@ -28,14 +32,25 @@ def load_config(file: Path | None, folders: Sequence[Path] = (), data_dir: Path 
     return validate_config(vars(config) | {"sources": sources}, file)
 
 
+def require_sources(config: Config) -> None:
+    if not config.sources:
+        raise ConfigError(
+            "there is nothing to index: name a folder, as in `freshdex up ./docs`, or run `freshdex init`"
+        )
+
+
 def inherited_config() -> Config:
     """What `freshdex up` started with. A restarted service must not read a file that has changed since."""
     return validate_config(orjson.loads(sys.stdin.buffer.readline()))
 
 
+def refuse_undecodable(path: Path) -> None:
+    if to_id(str(path)) != str(path):
+        raise ConfigError(f"the path {to_id(str(path))} is not valid UTF-8: rename it, or link to it")
+
+
 def _add_folder(sources: dict[str, SourceSettings], folder: FolderSettings) -> None:
-    if to_id(str(folder.path)) != str(folder.path):
-        raise ConfigError(f"the path {to_id(str(folder.path))} is not valid UTF-8: rename it, or link to it")
+    refuse_undecodable(folder.path)
     if any(isinstance(known, FolderSettings) and known.path == folder.path for known in sources.values()):
         return
     name = folder.path.name or "root"

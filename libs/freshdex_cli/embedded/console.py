@@ -4,7 +4,7 @@ import time
 
 import rich.console
 
-from freshdex_cli.render import printable
+from freshdex_cli.terminal import one_line
 
 _REPEAT_AFTER = 60.0
 _WARNINGS_PER_MINUTE = 20
@@ -16,7 +16,7 @@ class Console:
         self._warned_at: dict[str, float] = {}
 
     def say(self, message: str, style: str | None = None) -> None:
-        self.terminal.print(printable(message), style=style)
+        self.terminal.print(one_line(message), style=style)
 
     def warn(self, message: str) -> None:
         """The log files hold every warning. The terminal gets each once, and no flood."""

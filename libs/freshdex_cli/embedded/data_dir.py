@@ -20,6 +20,21 @@ _MARKER = "freshdex-data"
 _OWN_FOLDERS = ("logs", "milvus", "nats", "postgres", "run", "secrets")
 
 
+def refuse_foreign(path: Path) -> None:
+    if not (path / _MARKER).exists() and (taken := [name for name in _OWN_FOLDERS if (path / name).exists()]):
+        raise ConfigError(f"{path / taken[0]} is not freshdex's own: use another --data-dir")
+
+
+def user_of(path: Path) -> int | None:
+    """The process that runs there. The lock is not tried, since that could refuse a start at the same moment."""
+    with suppress(OSError, ValueError, psutil.Error):
+        lock = (path / "run" / "lock").resolve()
+        process = psutil.Process(int(lock.read_text()))
+        if any(file.path == str(lock) for file in process.open_files()):
+            return process.pid
+    return None
+
+
 class DataDir:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -37,8 +52,7 @@ class DataDir:
                 path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 if not any(path.iterdir()):
                     (path / ".gitignore").write_text("*\n")
-                if not (path / _MARKER).exists() and (taken := [n for n in _OWN_FOLDERS if (path / n).exists()]):
-                    raise ConfigError(f"{path / taken[0]} is not freshdex's own: use another --data-dir")
+                refuse_foreign(path)
                 (path / _MARKER).touch()
                 directory = cls(path)
                 lock = stack.enter_context((directory._run / "lock").open("a+"))

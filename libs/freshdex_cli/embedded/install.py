@@ -15,6 +15,8 @@ from freshdex_cli.embedded.console import Console
 
 Installer = Callable[[Path], Awaitable[None]]
 
+_COMPLETE = ".complete"
+
 
 def cache_dir() -> Path:
     if chosen := os.environ.get("FRESHDEX_CACHE_DIR"):
@@ -24,10 +26,14 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "freshdex")
 
 
+def is_installed(name: str) -> bool:
+    return (cache_dir() / name / _COMPLETE).exists()
+
+
 async def installed(name: str, console: Console, *installers: Installer) -> Path:
     """The folder whose `bin` holds the package, from the first installer that has it."""
     prefix = cache_dir() / name
-    if (marker := prefix / ".complete").exists():
+    if is_installed(name):
         return prefix
     problems = []
     try:
@@ -35,7 +41,7 @@ async def installed(name: str, console: Console, *installers: Installer) -> Path
             prefix.parent.mkdir(parents=True, exist_ok=True)
             with (prefix.parent / f"{name}.lock").open("w") as lock:
                 await asyncio.to_thread(fcntl.flock, lock, fcntl.LOCK_EX)
-                if marker.exists():
+                if is_installed(name):
                     return prefix
                 console.say(f"Installing {name} into {prefix.parent}")
                 for install in installers:
@@ -45,7 +51,7 @@ async def installed(name: str, console: Console, *installers: Installer) -> Path
                     except Exception as error:  # noqa: BLE001 - the next installer may have it
                         problems.append(" ".join(describe(error).split()))
                     else:
-                        marker.touch()
+                        (prefix / _COMPLETE).touch()
                         return prefix
     except OSError as error:
         problems.append(f"{error.strerror}: {prefix.parent}; FRESHDEX_CACHE_DIR names another folder")

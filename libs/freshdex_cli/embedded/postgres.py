@@ -21,7 +21,7 @@ from freshdex_cli.embedded.console import Console
 from freshdex_cli.embedded.data_dir import DataDir
 from freshdex_cli.embedded.install import from_conda_forge, installed
 
-_OLDEST = 14
+OLDEST = 14
 _INSTALLED = 18
 _USER = "freshdex"
 _SETTINGS = (
@@ -38,23 +38,22 @@ _SETTINGS = (
 async def prepare(directory: DataDir, port: int, console: Console, resources: ExitStack) -> tuple[Program, str]:
     """The program to run, and the address to reach it at."""
     home = directory.folder("postgres")
-    reachable, options = str(home), dict[str, Any](cwd="/")
+    reachable, options = str(home), _unprivileged()
     if os.geteuid() == 0:
         # Postgres refuses to run as root. An open descriptor lets another user into this one folder,
         # while those above it stay closed.
-        nobody = pwd.getpwnam("nobody")
-        if home.stat().st_uid != nobody.pw_uid:
+        if home.stat().st_uid != options["user"]:
             for path in (home, *home.rglob("*")):
-                os.lchown(path, nobody.pw_uid, nobody.pw_gid)
+                os.lchown(path, options["user"], options["group"])
         descriptor = os.open(home, os.O_RDONLY | os.O_DIRECTORY)
         resources.callback(os.close, descriptor)
         reachable = f"/proc/self/fd/{descriptor}"
-        options |= {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": [], "pass_fds": [descriptor]}
+        options["pass_fds"] = [descriptor]
 
-    version_file = home / "data" / "PG_VERSION"
-    programs = await _programs(int(version_file.read_text()) if version_file.exists() else None, options, console)
+    major, programs = await asyncio.to_thread(choose, directory.path)
+    programs = programs or await _install(major, console)
     password = directory.secret("postgres")
-    if not version_file.exists():
+    if not _version_file(directory.path).exists():
         await asyncio.to_thread(_create, programs, home, reachable, password, options)
     program = Program(
         "postgres",
@@ -68,15 +67,34 @@ async def prepare(directory: DataDir, port: int, console: Console, resources: Ex
     return program, f"postgresql://{_USER}:{password}@127.0.0.1:{port}/postgres?sslmode=disable"
 
 
-async def _programs(major: int | None, options: dict[str, Any], console: Console) -> Path:
-    """Data opens only with the major version that wrote it."""
+def choose(data_dir: Path) -> tuple[int, Path | None]:
+    """The major version, and its programs if the machine has them. Data opens only with the version that wrote it."""
+    major = int(file.read_text()) if (file := _version_file(data_dir)).exists() else None
     for folder in _on_this_machine():
-        found = await asyncio.to_thread(_major_version, folder, options)
-        if found == major or (major is None and found >= _OLDEST):
-            return folder
-    major = major or _INSTALLED
-    folder = await installed(f"postgresql-{major}", console, from_conda_forge(f"postgresql {major}.*")) / "bin"
-    if not await asyncio.to_thread(_major_version, folder, options):
+        found = _major_version(folder)
+        if found == major or (major is None and found >= OLDEST):
+            return found, folder
+    return major or _INSTALLED, None
+
+
+def package(major: int) -> str:
+    return f"postgresql-{major}"
+
+
+def _version_file(data_dir: Path) -> Path:
+    return data_dir / "postgres" / "data" / "PG_VERSION"
+
+
+def _unprivileged() -> dict[str, Any]:
+    if os.geteuid():
+        return {"cwd": "/"}
+    nobody = pwd.getpwnam("nobody")
+    return {"cwd": "/", "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+
+
+async def _install(major: int, console: Console) -> Path:
+    folder = await installed(package(major), console, from_conda_forge(f"postgresql {major}.*")) / "bin"
+    if not await asyncio.to_thread(_major_version, folder):
         raise FreshdexError(
             f"cannot run {folder / 'postgres'} as an unprivileged user: set FRESHDEX_CACHE_DIR to a folder it can reach"
         )
@@ -89,10 +107,12 @@ def _on_this_machine() -> Iterator[Path]:
     yield from sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
 
 
-def _major_version(folder: Path, options: dict[str, Any]) -> int:
+def _major_version(folder: Path) -> int:
     """0 unless both programs are there and can be run."""
     with suppress(OSError, subprocess.CalledProcessError):
-        output = subprocess.check_output([folder / "postgres", "-V"], text=True, stderr=subprocess.DEVNULL, **options)
+        output = subprocess.check_output(
+            [folder / "postgres", "-V"], text=True, stderr=subprocess.DEVNULL, **_unprivileged()
+        )
         if (folder / "initdb").exists() and (number := re.search(r"\d+", output)):
             return int(number[0])
     return 0

@@ -1,10 +1,6 @@
 """Shows the first index being built, and then how to search it."""
 
 import asyncio
-import os
-import shlex
-import shutil
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
@@ -17,10 +13,11 @@ from freshdex.errors import FreshdexError, TransientError
 from freshdex.registry import limits, status
 from freshdex.registry.database import Database
 from freshdex.runtime.context import patiently, register, server_address
-from freshdex_cli import render
 from freshdex_cli.client import DEFAULT_URL, Client
 from freshdex_cli.embedded.child import Child
 from freshdex_cli.embedded.console import Console
+from freshdex_cli.invocation import command_line
+from freshdex_cli.render.status import counts
 
 _SECONDS_BETWEEN_LINES = 5.0
 _PATIENCE = 15.0
@@ -30,10 +27,11 @@ async def follow_first_index(config: Config, url: str, services: Sequence[Child]
     await _wait_until_ready(url, services, console)
     sources = await _wait_until_indexed(config, console)
     for name, source in sources.items():
-        console.say(f"{name}: {render.counts(source)}")
-    command = [_own_name(), "search", *(() if url == DEFAULT_URL else ("--url", url))]
+        console.say(f"{name}: {counts(source)}")
+    console.say(f"Dashboard: {url}/")
+    command = command_line("search", *(() if url == DEFAULT_URL else ("--url", url)))
     key = "" if config.is_open else "FRESHDEX_API_KEY=... "
-    console.say(f'Ready. Search with: {key}{shlex.join(command)} "your question"', "bold green")
+    console.say(f'Ready. Search with: {key}{command} "your question"', "bold green")
 
 
 async def _wait_until_ready(url: str, services: Sequence[Child], console: Console) -> None:
@@ -80,10 +78,3 @@ async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dic
 
 def _under_way(source: dict[str, Any]) -> int:
     return 0 if source["paused"] else int(source["pending"] - source["retrying"])
-
-
-def _own_name() -> str:
-    """As the user would have to type it."""
-    if shutil.which("freshdex") or os.path.basename(sys.argv[0]) != "freshdex":
-        return "freshdex"
-    return sys.argv[0]

@@ -55,6 +55,10 @@ def free_port() -> int:
         return int(listener.getsockname()[1])
 
 
+def nats_on_this_machine() -> str | None:
+    return shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
+
+
 def _milvus_lite(directory: DataDir) -> tuple[Program, str]:
     """It has no authentication, so it listens on a private socket. It joins host and port with a colon."""
     path = directory.socket_folder() / "milvus"
@@ -78,8 +82,7 @@ def _milvus_lite(directory: DataDir) -> tuple[Program, str]:
 
 
 async def _nats(directory: DataDir, port: int, console: Console) -> tuple[Program, str]:
-    binary = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
-    if binary is None:
+    if (binary := nats_on_this_machine()) is None:
         prefix = await installed("nats-server", console, from_conda_forge("nats-server"), from_debian("nats-server"))
         binary = str(prefix / "bin" / "nats-server")
     home, token = directory.folder("nats"), directory.secret("nats")

@@ -12,10 +12,10 @@ import orjson
 
 from freshdex.config import Config
 from freshdex.embedders import LocalSettings
-from freshdex.errors import ConfigError
 from freshdex.runtime.context import open_sources
 from freshdex.runtime.service import cannot_listen
 from freshdex.sources.folder import FolderSource
+from freshdex_cli.configuration import require_sources
 from freshdex_cli.embedded.child import Child, Program
 from freshdex_cli.embedded.console import Console
 from freshdex_cli.embedded.data_dir import DataDir
@@ -28,8 +28,7 @@ _HOST = "127.0.0.1"
 
 
 def run_up(config: Config, data_dir: Path, port: int, moved: Collection[str]) -> None:
-    if not config.sources:
-        raise ConfigError("there is nothing to index: name a folder, as in `freshdex up ./docs`, or a --config file")
+    require_sources(config)
     asyncio.run(until_signalled(_up(config, data_dir, port, moved)))
 
 

@@ -1,0 +1,1 @@
+"""`freshdex doctor`: checks that only read."""

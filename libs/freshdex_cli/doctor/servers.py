@@ -1,0 +1,97 @@
+"""The servers that the configuration names."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing, suppress
+
+from freshdex import bus
+from freshdex.config import Config
+from freshdex.content import PARSER_VERSION
+from freshdex.embedders import identify
+from freshdex.errors import ConfigError, TransientError
+from freshdex.registry import installation, schema
+from freshdex.registry.database import Database
+from freshdex_cli.doctor.findings import Check, Finding
+from freshdex_cli.embedded import postgres
+
+_OLDEST_NATS = (2, 9)
+_OLDEST_MILVUS = (2, 4)
+"""The first with sparse vectors."""
+
+
+def checks(config: Config) -> Iterator[Check]:
+    remedy = "Check that it runs, and the address and the credentials in servers.{}.".format
+    if dsn := config.servers.postgres:
+        yield Check("postgres", _postgres(dsn, config), remedy("postgres"))
+    if url := config.servers.nats:
+        yield Check("nats", _nats(url), remedy("nats"))
+    if uri := config.servers.milvus:
+        yield Check("milvus", _milvus(uri), remedy("milvus"))
+
+
+async def _postgres(dsn: str, config: Config) -> AsyncIterator[Finding]:
+    with closing(await Database.connect(dsn)) as db:
+        found = await schema.probe(db)
+        if problems := list(_postgres_problems(found)):
+            for problem in problems:
+                yield problem
+            return
+        state = f"schema {found.schema}" if found.schema else "no schema yet: the first start creates it"
+        yield Finding("ok", f"version {found.major_version}, UTF-8, {state}")
+        if found.schema and (misfit := await _misfit(db, config)):
+            yield misfit
+
+
+def _postgres_problems(found: schema.Probe) -> Iterator[Finding]:
+    if found.major_version < postgres.OLDEST:
+        yield Finding("fail", f"version {found.major_version} is too old", f"Use {postgres.OLDEST} or newer.")
+    if found.encoding != "UTF8":
+        yield Finding("fail", f"the database is encoded in {found.encoding}", "Create one with ENCODING 'UTF8'.")
+    if found.is_read_only:
+        yield Finding("fail", "the database is read-only", "Name the primary, and a role that may write.")
+    if not found.schema and not found.may_create:
+        yield Finding("fail", "the role may not create the schema", "Grant it CREATE on the database.")
+    if found.schema and found.schema != schema.LATEST:
+        remedy = "Run `freshdex migrate`." if found.schema < schema.LATEST else "Upgrade freshdex."
+        yield Finding("fail", f"the registry has schema {found.schema}, and this freshdex {schema.LATEST}", remedy)
+
+
+async def _misfit(db: Database, config: Config) -> Finding | None:
+    """Why the index would refuse this embedder or chunking."""
+    with suppress(ConfigError, TransientError):  # the embedder's own check tells of these
+        model = await identify(config.embedder)
+        pipeline = installation.Pipeline(PARSER_VERSION, config.chunking.max_tokens, model, config.embedder.dimensions)
+        try:
+            await installation.serving_generation(db, pipeline)
+        except ConfigError as error:
+            return Finding("fail", str(error))
+    return None
+
+
+async def _nats(url: str) -> AsyncIterator[Finding]:
+    found = await bus.probe(url)
+    if found.version < _OLDEST_NATS:
+        yield Finding("fail", f"version {_dotted(found.version)} is too old", f"Use {_dotted(_OLDEST_NATS)} or newer.")
+    elif not found.has_jetstream:
+        yield Finding("fail", "JetStream is off", "Start nats-server with -js, and enable JetStream for the account.")
+    else:
+        yield Finding("ok", f"version {_dotted(found.version)}, with JetStream")
+
+
+async def _milvus(uri: str) -> AsyncIterator[Finding]:
+    def ask() -> str:
+        from freshdex.index.milvus import probe  # slow to import, which would hold up the other checks
+
+        return probe(uri)
+
+    version = await asyncio.to_thread(ask)
+    number = re.match(r"v?(\d+)\.(\d+)", version)
+    if number and tuple(map(int, number.groups())) < _OLDEST_MILVUS:
+        yield Finding("fail", f"version {version} has no sparse vectors", f"Use {_dotted(_OLDEST_MILVUS)} or newer.")
+    else:
+        yield Finding("ok", f"version {version}")
+
+
+def _dotted(version: tuple[int, int]) -> str:
+    return ".".join(map(str, version))

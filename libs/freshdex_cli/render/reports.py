@@ -1,0 +1,42 @@
+"""Sweeps, failures and blocks, for their own commands and for status."""
+
+from typing import Any
+
+from freshdex.domain import count_of
+from freshdex_cli.terminal import one_line
+
+
+def sweeps(reports: dict[str, Any]) -> str:
+    lines = []
+    for name, report in reports.items():
+        lines.append(f"{name}: {drift(report)}")
+        if report["problem"]:
+            lines.append(f"  {report['problem']}")
+    return "\n".join(map(one_line, lines))
+
+
+def drift(report: dict[str, Any]) -> str:
+    if report["first"] and report["complete"] and report["missing"] == report["listed"]:
+        return f"{report['listed']:,} listed, for the first index"
+    kinds = ["listed", "missing", "stale", "orphaned"]
+    if report["deep"] or report["altered"]:
+        kinds.append("altered")
+    found = ", ".join(f"{report[kind]:,} {kind}" for kind in kinds)
+    return found if report["complete"] else f"incomplete, {found}"
+
+
+def failures(by_source: dict[str, list[dict[str, str]]]) -> str:
+    lines = (one_line(f"{name}/{failure(item)}") for name, items in by_source.items() for item in items)
+    return "\n".join(lines) or "None."
+
+
+def failure(item: dict[str, str]) -> str:
+    return f"{item['id']} ({item['state']}): {item['reason']}"
+
+
+def blocked(source: str, verb: str, answer: dict[str, Any]) -> str:
+    return f"{source}: {verb} {block(answer)} ({count_of(answer['documents'], 'document')})"
+
+
+def block(item: dict[str, Any]) -> str:
+    return f"{'every id that starts with ' * item['prefix']}{item['id']!r}"
