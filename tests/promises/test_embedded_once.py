@@ -92,8 +92,8 @@ async def test_vectors_of_deleted_text_are_erased_once_pending_work_is_done(new_
     (stack.folder / "old.md").rename(stack.folder / "new.md")
     (stack.folder / "gone.md").unlink()
     await stack.sql(
-        "INSERT INTO documents (source, doc_id, lane, on_spec, due_at) "
-        "VALUES ('docs', 'new.md', 3, false, now() + '1 h')"
+        "INSERT INTO documents (source, doc_id, lane, on_spec, trigger, due_at) "
+        "VALUES ('docs', 'new.md', 3, false, 'api', now() + '1 h')"
     )
     await stack.hint("old.md", "gone.md")
     await eventually(lambda: stack.sql("SELECT count(*) = 1 FROM chunks"))
