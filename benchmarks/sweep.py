@@ -112,6 +112,7 @@ async def measure(ids: int, home: Path) -> str:
         await prepare_registry(config := load_config(home / "freshdex.toml"), ())
         db = running.enter_context(closing(await Database.connect(postgres)))
         async with db.session() as connection:
+            await connection.execute("SET enable_seqscan = off")  # for the foreign key, planned on an empty table
             await connection.execute(_FILL, ids)
             await connection.execute("VACUUM ANALYZE")
         up = await enter(Command.running("up", cwd=home))
