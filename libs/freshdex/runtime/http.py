@@ -10,19 +10,18 @@ from typing import Any, Generic, TypeVar
 import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from opentelemetry.trace import SpanKind
+from opentelemetry.trace import SpanKind, StatusCode
 from pydantic import BaseModel, ValidationError
 
 from freshdex.actors import log_failure
 from freshdex.errors import TransientError, describe
 from freshdex.settings import first_problem
-from freshdex.telemetry import metrics
+from freshdex.telemetry import metrics, traces
 from freshdex.telemetry.redaction import redact
-from freshdex.telemetry.traces import continue_trace
 
 MAX_BODY = 1024 * 1024
-_UNOBSERVED = ("/healthz", "/readyz", "/metrics", "/v1/hooks/")
-"""A span would cost a third of a webhook's time, so its trace starts at the hint unless its sender has one."""
+_PROBES = ("/healthz", "/readyz", "/metrics")
+_HOOKS = "/v1/hooks/"
 
 StateT = TypeVar("StateT")
 BodyT = TypeVar("BodyT", bound=BaseModel)
@@ -70,15 +69,26 @@ async def read_body(request: web.Request, model: type[BodyT]) -> BodyT:
 @web.middleware
 async def observed(request: web.Request, handler: Handler) -> web.StreamResponse:
     """Continues the caller's trace, times the request, and turns every failure into a problem document."""
-    if request.path.startswith(_UNOBSERVED) and "traceparent" not in request.headers:
-        return await _answer(request, handler)
+    is_webhook = request.path.startswith(_HOOKS)
+    # A span costs a third of a webhook's time, which is spent only if somebody will see it.
+    is_skipped = not traces.is_exported if is_webhook else request.path in _PROBES
+    answer = _answer if is_skipped and "traceparent" not in request.headers else _answer_in_span
+    response = await answer(request, handler)
+    if is_webhook and response.status >= 400:
+        metrics.webhooks_refused.add(1, {"status": str(response.status)})
+    return response
+
+
+async def _answer_in_span(request: web.Request, handler: Handler) -> web.StreamResponse:
     resource = request.match_info.route.resource
     route = resource.canonical if resource else "unmatched"
     started = time.perf_counter()
-    with continue_trace(f"{request.method} {route}", [request.headers], SpanKind.SERVER) as span:
+    with traces.continue_trace(f"{request.method} {route}", [request.headers], SpanKind.SERVER) as span:
         response = await _answer(request, handler)
         labels: dict[str, str | int] = {"http.route": route, "http.response.status_code": response.status}
         span.set_attributes(labels)
+        if response.status >= 500:
+            span.set_status(StatusCode.ERROR)
     # Recorded once the answer is on its way.
     asyncio.get_running_loop().call_soon(metrics.request_duration.record, time.perf_counter() - started, labels)
     return response

@@ -1,13 +1,30 @@
-"""Sends spans over OTLP/HTTP."""
+"""Sends spans and metrics over OTLP/HTTP."""
 
 from collections.abc import Sequence
 
+from opentelemetry.exporter.otlp.proto.http.metric_exporter import OTLPMetricExporter
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.metrics.export import MetricReader, PeriodicExportingMetricReader
 from opentelemetry.sdk.trace import Event, ReadableSpan
-from opentelemetry.sdk.trace.export import SpanExportResult
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExportResult
 from opentelemetry.trace import Status
 
+from freshdex.errors import ConfigError
 from freshdex.telemetry.redaction import redact
+
+
+def span_processor() -> BatchSpanProcessor:
+    try:
+        return BatchSpanProcessor(RedactingExporter())
+    except ValueError as error:
+        raise ConfigError(f"an OTEL_ variable for traces is wrong: {error}") from error
+
+
+def metric_reader() -> MetricReader:
+    try:
+        return PeriodicExportingMetricReader(OTLPMetricExporter())
+    except ValueError as error:
+        raise ConfigError(f"an OTEL_ variable for metrics is wrong: {error}") from error
 
 
 class RedactingExporter(OTLPSpanExporter):

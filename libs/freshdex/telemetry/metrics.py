@@ -1,38 +1,34 @@
 """Every instrument, so that the names are in one place."""
 
 import enum
+import time
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
 from opentelemetry import metrics
 
-_meter = metrics.get_meter("freshdex")
+from freshdex.telemetry.instruments import Counter, Seconds, common_labels, meter
+
 _UP_TO_A_DAY = [0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600, 21600, 86400]
 
-
-def _counter(name: str, description: str) -> metrics.Counter:
-    return _meter.create_counter(f"freshdex.{name}", description=description)
-
-
-def _seconds(name: str, description: str, buckets: Sequence[float] = _UP_TO_A_DAY) -> metrics.Histogram:
-    return _meter.create_histogram(f"freshdex.{name}", "s", description, explicit_bucket_boundaries_advisory=buckets)
-
-
-hints = _counter("hints", "Hints stored, by source and trigger")
-observations = _counter("observations", "Fetches, by source and outcome")
-publications = _counter("publications", "Publications, by source and outcome")
-failures = _counter("failures", "Failed attempts, by source and reason")
-changes = _counter("changes", "Live changes that became searchable, by source and whether within their budget")
-embeddings = _counter("embeddings", "Chunks of published documents, by source: embedded (spent) or not (saved)")
-edit_words = _counter("edit.words", "Words of edits, by source: changed in the text, and embedded for that")
-drift = _counter("drift", "Differences found by sweeps, by source and kind")
-index_repairs = _counter("index.repairs", "Rows that audits removed from Milvus, or restored")
-actor_restarts = _counter("actor.restarts", "Actors restarted after a failure")
-lag = _seconds("index.lag", "From a change in the source to searchable, by source and kind: live or backfill")
-stage_lag = _seconds("index.stage", "The parts of that lag, by source, kind and stage")
-sweep_duration = _seconds("sweep.duration", "Time that a sweep took, by source and depth")
-request_duration = _seconds(
+hints = Counter("hints", "Hints stored, by source and trigger")
+webhooks_refused = Counter("webhooks.refused", "Webhooks that were not stored, by HTTP status")
+observations = Counter("observations", "Fetches, by source and outcome")
+publications = Counter("publications", "Publications, by source and outcome")
+failures = Counter("failures", "Failed attempts, by source and reason")
+changes = Counter("changes", "Live changes that became searchable, by source and whether within their budget")
+embeddings = Counter("embeddings", "Chunks of published documents, by source: embedded (spent) or not (saved)")
+edit_words = Counter("edit.words", "Words of edits, by source: changed in the text, and embedded for that")
+drift = Counter("drift", "Differences found by sweeps, by source and kind")
+index_repairs = Counter("index.repairs", "Rows that audits removed from Milvus, or restored")
+actor_restarts = Counter("actor.restarts", "Actors restarted after a failure")
+lag = Seconds(
+    "index.lag", "From a change in the source to searchable, by source and kind: live or backfill", _UP_TO_A_DAY
+)
+stage_lag = Seconds("index.stage", "The parts of that lag, by source, kind and stage", _UP_TO_A_DAY)
+sweep_duration = Seconds("sweep.duration", "Time that a sweep took, by source and depth", _UP_TO_A_DAY)
+request_duration = Seconds(
     "request.duration",
     "Time to answer an HTTP request, by route and status",
     [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10],
@@ -47,7 +43,7 @@ class Gauge(enum.Enum):
     BUDGET = "source.budget", "s", "The shortest staleness budget among the source's tiers"
     DOCUMENTS = "documents", "", "Documents in each state"
     COVERAGE = "coverage.ratio", "", "The share of the source's known documents that are served"
-    VERIFIED_WITHIN = "documents.verified", "", "Served documents that were verified within `le` seconds"
+    VERIFIED_WITHIN = "documents.verified", "", "Served documents that were verified in the last `within_seconds`"
     OLDEST_AGE = "oldest.age", "s", "The longest time since a served document was verified"
     WITHIN_BUDGET = "changes.within_budget.ratio", "", "The share of the last hour's changes that met their budget"
     OVERDUE = "changes.overdue", "", "Known changes that are past their budget and not searchable"
@@ -66,18 +62,22 @@ class Reading(NamedTuple):
     labels: dict[str, str]
 
 
-_readings: list[Reading] = []
+_shown: tuple[Sequence[Reading], float] = (), 0.0
 
 
-def show(readings: Sequence[Reading]) -> None:
-    """Replaces every gauge's values."""
-    _readings[:] = readings
+def show(readings: Sequence[Reading], seconds: float) -> None:
+    """Replaces every gauge's values, for so long only: an old reading would pass for good news."""
+    global _shown
+    _shown = readings, time.monotonic() + seconds
 
 
 def _observe(gauge: Gauge, _options: metrics.CallbackOptions) -> list[metrics.Observation]:
-    return [metrics.Observation(one.value, one.labels) for one in list(_readings) if one.gauge is gauge]
+    readings, until = _shown
+    if time.monotonic() > until:
+        return []
+    return [metrics.Observation(one.value, one.labels | common_labels) for one in readings if one.gauge is gauge]
 
 
 for _gauge in Gauge:
     _name, _unit, _description = _gauge.value
-    _meter.create_observable_gauge(f"freshdex.{_name}", [partial(_observe, _gauge)], _unit, _description)
+    meter.create_observable_gauge(f"freshdex.{_name}", [partial(_observe, _gauge)], _unit, _description)

@@ -3,7 +3,10 @@
 import logging
 import os
 import sys
-from collections.abc import Iterator
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import orjson
@@ -12,33 +15,66 @@ from aiohttp.http import HttpProcessingError
 from opentelemetry import metrics, trace
 from opentelemetry.exporter.prometheus import PrometheusMetricReader
 from opentelemetry.sdk.metrics import MeterProvider
+from opentelemetry.sdk.metrics.export import MetricReader
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
-from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 from structlog.typing import EventDict, Processor
 
+from freshdex.telemetry import traces
 from freshdex.telemetry.redaction import redact
+
+_FLUSH_SECONDS = 2.0
 
 
 @contextmanager
 def telemetry(service: str, level: str) -> Iterator[None]:
     configure_logs(level)
     structlog.contextvars.bind_contextvars(service=service)
-    resource = Resource.create({"service.name": f"freshdex-{service}"})
-    is_exported = os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
+    replica = Resource({"service.instance.id": str(uuid.uuid4())})
+    resource = replica.merge(Resource.create({"service.name": f"freshdex-{service}"}))
+    traces.is_exported = _is_exported("TRACES")
     # Spans that go nowhere record nothing, and still give the logs their ids.
-    tracer_provider = TracerProvider(None if is_exported else ALWAYS_OFF, resource)
-    if is_exported:
-        from freshdex.telemetry.export import RedactingExporter
+    tracers = TracerProvider(None if traces.is_exported else ALWAYS_OFF, resource, shutdown_on_exit=False)
+    readers: list[MetricReader] = [PrometheusMetricReader()]
+    if traces.is_exported:
+        from freshdex.telemetry.export import span_processor  # slow to import
 
-        tracer_provider.add_span_processor(BatchSpanProcessor(RedactingExporter()))
-    trace.set_tracer_provider(tracer_provider)
-    metrics.set_meter_provider(MeterProvider([PrometheusMetricReader()], resource))
+        tracers.add_span_processor(span_processor())
+    if _is_exported("METRICS"):
+        from freshdex.telemetry.export import metric_reader
+
+        readers.append(metric_reader())
+    meters = MeterProvider(readers, resource, shutdown_on_exit=False)
+    trace.set_tracer_provider(tracers)
+    metrics.set_meter_provider(meters)
     try:
         yield
     finally:
-        tracer_provider.shutdown()
+        _flush(tracers.shutdown, meters.shutdown)
+
+
+def _is_exported(signal: str) -> bool:
+    exporters = (os.environ.get(f"OTEL_{signal}_EXPORTER") or "otlp").lower().replace(",", " ").split()
+    if "otlp" not in exporters or not _otlp_setting(signal, "ENDPOINT"):
+        return False
+    if (protocol := _otlp_setting(signal, "PROTOCOL")) not in ("", "http/protobuf"):
+        structlog.get_logger().warning(f"{signal.lower()} are sent as http/protobuf, not as {protocol}")
+    return True
+
+
+def _otlp_setting(signal: str, name: str) -> str:
+    return os.environ.get(f"OTEL_EXPORTER_OTLP_{signal}_{name}") or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}", "")
+
+
+def _flush(*shutdowns: Callable[[], object]) -> None:
+    """Left to themselves, they would wait for a dead collector for longer than a service has to stop."""
+    deadline = time.monotonic() + _FLUSH_SECONDS
+    threads = [threading.Thread(target=shutdown, daemon=True) for shutdown in shutdowns]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join(deadline - time.monotonic())
 
 
 def configure_logs(level: str) -> None:
@@ -81,4 +117,5 @@ def _render_json(_logger: object, _method: str, event: EventDict) -> str:
 def _add_trace_id(_logger: object, _method: str, event: EventDict) -> EventDict:
     if (span := trace.get_current_span().get_span_context()).is_valid:
         event["trace_id"] = trace.format_trace_id(span.trace_id)
+        event["span_id"] = trace.format_span_id(span.span_id)
     return event

@@ -9,6 +9,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from opentelemetry.util.types import Attributes
 
 tracer = trace.get_tracer("freshdex")
+is_exported = False
 
 _W3C = TraceContextTextMapPropagator()
 
@@ -45,10 +46,10 @@ def link_to(traceparents: Iterable[str]) -> None:
 
 
 def join_traces(name: str, spans: Sequence[trace.Span]) -> AbstractContextManager[object]:
-    """A span below the first of these that is in a trace, with links to the others."""
+    """A span below the first of these that is in a trace, a recorded one if there is any, with links to the others."""
     if not (traced := [one for one in spans if one is not trace.INVALID_SPAN]):
         return nullcontext()
-    first, *others = traced
+    first, *others = sorted(traced, key=lambda one: not _is_sampled(one))
     links = [trace.Link(other.get_span_context()) for other in others]
     return tracer.start_as_current_span(name, trace.set_span_in_context(first), links=links)
 
@@ -56,7 +57,13 @@ def join_traces(name: str, spans: Sequence[trace.Span]) -> AbstractContextManage
 def continue_trace(
     name: str, carriers: Sequence[Mapping[str, str]], kind: trace.SpanKind, attributes: Attributes = None
 ) -> AbstractContextManager[trace.Span]:
-    """A span in the trace of the first carrier, with links to the traces of the others."""
-    parent, *others = (propagate.extract(carrier, Context()) for carrier in carriers)
+    """A span in the first recorded trace among the carriers, with links to the traces of the others."""
+    parent, *others = contexts = [propagate.extract(carrier, Context()) for carrier in carriers]
+    if others:
+        parent, *others = sorted(contexts, key=lambda context: not _is_sampled(trace.get_current_span(context)))
     links = [trace.Link(trace.get_current_span(other).get_span_context()) for other in others]
     return tracer.start_as_current_span(name, parent, kind, attributes, links)
+
+
+def _is_sampled(one: trace.Span) -> bool:
+    return one.get_span_context().trace_flags.sampled

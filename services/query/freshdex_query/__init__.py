@@ -6,12 +6,14 @@ from freshdex.runtime.context import Runtime
 from freshdex.runtime.service import Service
 from freshdex_query.auth import Gatekeeper
 from freshdex_query.checks import Checks
+from freshdex_query.dashboard import DASHBOARD_ROUTES
 from freshdex_query.openapi import OPENAPI_ROUTE
 from freshdex_query.operations import Api
 from freshdex_query.permissions import Permissions
 from freshdex_query.routes import OPERATIONS
+from freshdex_query.scrape import own_metrics, stack_metrics
 from freshdex_query.search import Searcher
-from freshdex_query.stack import StackReadiness
+from freshdex_query.stack import StackMetrics, StackReadiness
 
 
 async def start(runtime: Runtime, *, await_stack: bool = False) -> Api:
@@ -28,7 +30,7 @@ async def start(runtime: Runtime, *, await_stack: bool = False) -> Api:
     return Api(runtime, gatekeeper, Permissions(runtime), Checks(runtime), Searcher(runtime, embedder, index))
 
 
-ROUTES = [*(operation.route() for operation in OPERATIONS), OPENAPI_ROUTE]
-SERVICE = Service("query", start, ROUTES)
-SERVICE_OF_STACK = Service("query", partial(start, await_stack=True), ROUTES)
-"""As `freshdex up` runs it: ready only when the other services are."""
+ROUTES = [*(operation.route() for operation in OPERATIONS), OPENAPI_ROUTE, *DASHBOARD_ROUTES]
+SERVICE = Service("query", start, ROUTES, own_metrics)
+SERVICE_OF_STACK = Service("query", partial(start, await_stack=True), ROUTES, partial(stack_metrics, StackMetrics()))
+"""As `freshdex up` runs it: ready only when the other services are, and with their metrics."""

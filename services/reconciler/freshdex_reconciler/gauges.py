@@ -11,22 +11,24 @@ from freshdex.telemetry import metrics
 from freshdex.telemetry.metrics import Gauge, Reading
 
 _SOONEST = 2.0
+_LATEST = 120.0
 _SHARE_OF_TIME = 0.02
 """The counts read every document, so a large registry is asked less often."""
+_GRACE = 30.0
+"""For how long a reading stands in for one that fails or hangs."""
 
 
 async def keep_current(runtime: Runtime) -> None:
-    try:
-        while True:
-            started = time.monotonic()
-            sources = (await report_status(runtime))["sources"]
-            metrics.show([reading for name, source in sources.items() for reading in _readings(name, source)])
-            await asyncio.sleep(max(_SOONEST, (time.monotonic() - started) / _SHARE_OF_TIME))
-    finally:
-        metrics.show([])  # an old reading would pass for good news
+    while True:
+        started = time.monotonic()
+        sources = (await report_status(runtime))["sources"]
+        pause = min(max(_SOONEST, (took := time.monotonic() - started) / _SHARE_OF_TIME), _LATEST)
+        readings = [reading for name, source in sources.items() for reading in readings_of(name, source)]
+        metrics.show(readings, pause + took + _GRACE)
+        await asyncio.sleep(pause)
 
 
-def _readings(name: str, source: Mapping[str, Any]) -> Iterator[Reading]:
+def readings_of(name: str, source: Mapping[str, Any]) -> Iterator[Reading]:
     def read(gauge: Gauge, value: float | None, **labels: str) -> Iterator[Reading]:
         if value is not None:
             yield Reading(gauge, float(value), {"source": name, **labels})
@@ -36,8 +38,7 @@ def _readings(name: str, source: Mapping[str, Any]) -> Iterator[Reading]:
     for state, count in counts.items():
         yield from read(Gauge.DOCUMENTS, count, state=state)
     for bucket in source["ages"]:
-        yield from read(Gauge.VERIFIED_WITHIN, bucket["documents"], le=str(bucket["up_to_seconds"]))
-    yield from read(Gauge.VERIFIED_WITHIN, source["documents"], le="+Inf")
+        yield from read(Gauge.VERIFIED_WITHIN, bucket["documents"], within_seconds=str(bucket["up_to_seconds"]))
     for lane in source["lanes"]:
         yield from read(Gauge.LANE_DEPTH, lane["depth"], stage=lane["stage"], lane=lane["lane"])
         yield from read(Gauge.LANE_AGE, lane["oldest_seconds"], stage=lane["stage"], lane=lane["lane"])
