@@ -112,13 +112,15 @@ async def measure(ids: int, home: Path) -> str:
         await prepare_registry(config := load_config(home / "freshdex.toml"), ())
         db = running.enter_context(closing(await Database.connect(postgres)))
         async with db.session() as connection:
-            await connection.execute("SET enable_seqscan = off")  # for the foreign key, planned on an empty table
             await connection.execute(_FILL, ids)
             await connection.execute("VACUUM ANALYZE")
         up = await enter(Command.running("up", cwd=home))
         await eventually(up.is_ready, timeout=600)
         await up.prints("Ready")
-        rounds = [(await seconds(list_and_copy(config, db)), await seconds(sweep(up, ids))) for _ in range(_ROUNDS)]
+        rounds = []
+        for _ in range(_ROUNDS):
+            copying = asyncio.to_thread(uvloop.run, list_and_copy(config, db))  # the loop that the services use
+            rounds.append((await seconds(copying), await seconds(sweep(up, ids))))
         copied, swept = map(statistics.median, zip(*rounds, strict=True))
         status, memory = await seconds(up.status()), peak_megabytes(up.child("reconciler"))
     return f"| {ids:,} | {copied:.2f} | {swept:.2f} | {swept / copied:.2f} | {memory:.0f} | {status:.2f} |"
@@ -134,4 +136,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(main())
+    asyncio.run(main())
