@@ -8,6 +8,8 @@ import pytest
 from aiohttp import web
 
 from freshdex.config import validate_config
+from freshdex.errors import ConfigError
+from freshdex.index import milvus
 from freshdex.runtime.context import open_sources
 from freshdex.testing.embedder import HashingEmbedder
 from freshdex_cli.doctor.budgets import Survey, judge
@@ -106,6 +108,11 @@ async def test_every_failure_is_told_in_time_and_without_secrets(servers, cms, t
     assert "fail: its delta feed cannot be read" in problems["source cms"]
     assert 'permission_interval = "5m"' in problems["source cms"]
     assert "no answer within 4 s" in problems["source silent"]
+
+
+def test_a_password_that_is_taken_for_a_port_is_not_quoted():
+    with pytest.raises(ConfigError, match="is not an address"):
+        milvus.probe("http://root:half/of-it@127.0.0.1:9")
 
 
 SLOW = {"sweep_interval": "2h"}

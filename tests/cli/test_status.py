@@ -78,6 +78,14 @@ async def test_status_shows_what_is_wrong_and_nothing_else(stack):
     assert "\n  failure: bad\ufffdALERT.md (failed): " in text
 
 
+async def test_status_tells_of_faster_sweeping(on_cms, cms):
+    cms.put("a.md", "Apples.")
+    stack = await on_cms()
+    cms.put("a.md", "An edit whose webhook is lost.")
+    await stack.sweep()
+    assert "\n  sweeping faster: every 15 min, " in (await run("status", "--url", stack.url))[1]
+
+
 async def test_a_piped_watch_prints_changes_only_and_outlasts_the_service(stack, relay):
     await stack.put("a.md", "Apples.")
     async with watching(relay.url, "--json") as process:

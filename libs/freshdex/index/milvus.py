@@ -4,8 +4,9 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Any, Self
+from urllib.parse import urlsplit
 
 os.environ["PYTHON_DOTENV_DISABLED"] = "1"  # pymilvus would load any .env above its own folder
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
@@ -147,8 +148,10 @@ def probe(uri: str) -> str:
 
 
 def _check_address(uri: str) -> None:
-    if not uri.startswith(("http://", "https://", "tcp://", "unix:")):
-        raise ConfigError("servers.milvus is not an address such as http://host:19530")
+    with suppress(ValueError):  # it would quote the port, which may be the start of a password with a slash in it
+        if uri.startswith("unix:") or (uri.startswith(("http://", "https://", "tcp://")) and urlsplit(uri).port != 0):
+            return
+    raise ConfigError("servers.milvus is not an address such as http://host:19530")
 
 
 def _schema(dimensions: int) -> Any:

@@ -30,7 +30,8 @@ async def _examine(settings: SourceSettings, seconds_to_list: float, remedy: str
             await source.check()
             survey, sample = await _list(source, seconds_to_list)
         except FreshdexError as error:
-            yield Finding("fail", f"{source.root}: {describe(error)}", remedy)
+            cause = describe(error)
+            yield Finding("fail", cause if source.root in cause else f"{source.root}: {cause}", remedy)
             survey = Survey()  # its intervals can still be judged
         else:
             yield _listed(source, survey)
