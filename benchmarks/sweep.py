@@ -1,6 +1,7 @@
 """A sweep that finds nothing among many ids, beside listing them and copying them into Postgres."""
 
 import argparse
+import asyncio
 import hashlib
 import multiprocessing
 import statistics

@@ -199,7 +199,7 @@ async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> tuple[set[i
         held = {key for (key,) in rows}
         plans = [plan for plan in plans if plan.observed.key in held]
         new = [row.id for plan in plans for row in plan.new]
-        made_live, lags = await connection.fetchval(
+        ((made_live, lags),) = await connection.fetch(
             f"""
             WITH shown AS (
                 SELECT * FROM json_to_recordset($7) AS shown (
@@ -245,7 +245,7 @@ async def flip(db: Database, lease: Lease, plans: Sequence[Plan]) -> tuple[set[i
                 WHERE p.key = ANY($1) AND p.key = shown.key AND p.lease = $2 AND h.id = waiting.id
                 RETURNING {LAG} AS lag
             )
-            SELECT ((SELECT count(*) FROM made_live), ARRAY(SELECT lag FROM timed))
+            SELECT (SELECT count(*) FROM made_live), ARRAY(SELECT lag FROM timed)
             """,
             held,
             lease.token,
