@@ -71,11 +71,16 @@ def _amount(units: dict[str, Any], examples: str) -> BeforeValidator:
     return BeforeValidator(parse)
 
 
+def _from_home(path: Any) -> Any:
+    """Before it is parsed, which would make `~` of `./~`."""
+    return os.path.expanduser(path) if isinstance(path, str | Path) and "\0" not in str(path) else path
+
+
 def _anchored(path: Path, info: ValidationInfo) -> Path:
     if "\0" in str(path):
         raise ValueError("a path cannot hold NUL")
     # Links stay unresolved, so that a folder may be a link that is switched between releases.
-    return Path(os.path.abspath(Path((info.context or {}).get("base", "."), os.path.expanduser(path))))
+    return Path(os.path.abspath(Path((info.context or {}).get("base", "."), path)))
 
 
 @lru_cache(maxsize=1024)
@@ -121,7 +126,7 @@ def _http_url(url: str) -> str:
 Seconds = Annotated[float, _amount(_SECONDS, '"500ms", "30s", "5m", "24h" or "7d"'), Field(ge=0, le=10**10)]
 Interval = Annotated[Seconds, Field(gt=0)]
 Size = Annotated[int, _amount(_BYTES, '"500kB" or "20MB"'), Field(gt=0)]
-LocalPath = Annotated[Path, AfterValidator(_anchored)]
+LocalPath = Annotated[Path, BeforeValidator(_from_home), AfterValidator(_anchored)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
 """Written like a line of .gitignore."""
 Rule = Annotated[Pattern, AfterValidator(_rule)]

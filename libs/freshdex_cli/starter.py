@@ -57,7 +57,7 @@ def write_starter(file: Path | None, folders: Sequence[Path]) -> str:
             raise ConfigError(f"{folder} is not a folder")
         if (path := os.path.relpath(absolute, file.parent)) not in paths.values():
             paths[_unused_name(absolute, paths)] = path
-    first, *others = (_SOURCE.format(name=_key(name), path=_path(path, file)) for name, path in paths.items())
+    first, *others = (_SOURCE.format(name=_key(name), path=_path(path)) for name, path in paths.items())
     _create(file, "".join([_HEAD, first, _SOURCE_HINTS, *others, _TAIL]))
 
     option = () if file == DEFAULT_FILE else ("--config", str(file))
@@ -90,8 +90,7 @@ def _key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else to_json(name)  # a JSON string is a TOML string
 
 
-def _path(path: str, file: Path) -> str:
+def _path(path: str) -> str:
     """Spelt so that neither `~` nor `${NAME}` is expanded."""
-    if path.startswith("~"):  # a leading ./ would be dropped before the expansion
-        path = f"../{Path(os.path.abspath(file)).parent.name}/{path}"
+    path = f"./{path}" if path.startswith("~") else path
     return to_json(re.sub(r"\$\{\w+\}", r"$\g<0>", path))

@@ -285,6 +285,7 @@ class SourceStatus(Answer):
     drift_streak: int
     """Sweeps in a row that found changes which no event had announced."""
     drifts_since_event: int
+    loses_events: bool
     listed_at: datetime | None
     """When the last complete sweep began."""
     seconds_unlisted: float

@@ -59,7 +59,7 @@ async def _complete(runtime: Runtime, name: str, source: dict[str, Any]) -> None
             for depth, oldest in [by_queue.get((stage, lane), (0, 0.0))]
         ],
         "lag": summarise(changes, sum(one.overdue for one in waiting)),
-        "sweep_interval_seconds": schedule.interval(interval, source["drift_streak"], source["drifts_since_event"]),
+        "sweep_interval_seconds": schedule.interval(interval, loses_events=source["loses_events"]),
         "sweep_deadline_seconds": max(_SHORTEST_DEADLINE, _SWEEPS_MISSED * max(interval, last_took)),
     }
 

@@ -4,15 +4,16 @@ from collections.abc import Mapping, Sequence
 
 from freshdex.registry.database import Connection, Database
 
+LOSES_EVENTS = "(drift_streak > 0 OR drifts_since_event > 1)"
+
 _IS_REQUESTED = "swept_at IS NULL OR (swept_at < sweep_wanted_at AND sweep_wanted_at <= now())"
 _FASTER = 4
 _SHORTEST = 1.0
 
 
-def interval(configured: float, drift_streak: int, drifts_since_event: int) -> float:
-    """The seconds between sweeps, which are closer together while a source's events are being lost."""
-    is_suspect = drift_streak > 0 or drifts_since_event > 1
-    return max(configured / _FASTER, min(configured, _SHORTEST)) if is_suspect else configured
+def interval(configured: float, *, loses_events: bool) -> float:
+    """The seconds between sweeps."""
+    return max(configured / _FASTER, min(configured, _SHORTEST)) if loses_events else configured
 
 
 async def request(db: Database | Connection, sources: Sequence[str]) -> None:
@@ -32,17 +33,16 @@ async def due(db: Database, intervals: Mapping[str, float]) -> list[str]:
     """The sources to sweep now. One whose sweep failed is tried again soon, and then less and less often."""
     rows = await db.fetch(
         f"""
-        SELECT name, {_IS_REQUESTED}, date_part('epoch', now() - swept_at),
-            failed_sweeps, drift_streak, drifts_since_event
+        SELECT name, {_IS_REQUESTED}, date_part('epoch', now() - swept_at), failed_sweeps, {LOSES_EVENTS}
         FROM sources WHERE name = ANY($1) AND NOT paused
         """,
         intervals.keys(),
     )
     return [
         name
-        for name, is_requested, seconds, failures, *drifts in rows
+        for name, is_requested, seconds, failures, loses_events in rows
         if is_requested
-        or seconds > interval(intervals[name], *drifts)
+        or seconds > interval(intervals[name], loses_events=loses_events)
         or (failures and seconds > 2 ** min(failures, 6))
     ]
 

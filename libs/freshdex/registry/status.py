@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from freshdex.domain import Generation, Lane, Stage
 from freshdex.registry.database import Database
 from freshdex.registry.history import SECONDS
+from freshdex.registry.schedule import LOSES_EVENTS
 
 AGES = (60, 300, 900, 3600, 21600, 86400, 604800)
 """Served documents are counted up to each of these ages in seconds."""
@@ -35,7 +36,7 @@ async def sources(db: Database, generation: Generation, ceilings: Mapping[str, f
         f"""
         SELECT
             name, counts.*, trouble IS NULL AS healthy, trouble AS problem, paused, last_sweep,
-            drift_streak, drifts_since_event, listed_at,
+            drift_streak, drifts_since_event, {LOSES_EVENTS} AS loses_events, listed_at,
             date_part('epoch', now() - coalesce(listed_at, added_at)) AS seconds_unlisted,
             coalesce((last_sweep -> 'unsupported')::bigint, 0) AS unsupported,
             ARRAY(SELECT json_build_object('id', id, 'prefix', is_prefix) FROM blocks WHERE source = name ORDER BY id)

@@ -151,17 +151,21 @@ async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
         failures += 1
 
 
-async def _open_embedder(config: Config, dimensions: int | None) -> Embedder:
-    """Refuses a chunk size that the model would cut off, or that its prefix would fill."""
-    embedder, size = await open_embedder(config.embedder, dimensions), config.chunking.max_tokens
+def chunk_size_problem(embedder: Embedder, size: int) -> str | None:
+    """For a size that the model would cut off, or that its prefix would fill."""
     if embedder.max_tokens and size > embedder.max_tokens:
-        problem = f"the model reads at most {embedder.max_tokens}"
-    elif size < 2 * embedder.special_tokens:
-        problem = f"must be at least {2 * embedder.special_tokens}, or the passage prefix fills most of a chunk"
-    else:
-        return embedder
-    await embedder.close()
-    raise ConfigError(f"chunking.max_tokens: {problem}")
+        return f"chunking.max_tokens: the model reads at most {embedder.max_tokens}"
+    if size < (least := 2 * embedder.special_tokens):
+        return f"chunking.max_tokens: must be at least {least}, or the passage prefix fills most of a chunk"
+    return None
+
+
+async def _open_embedder(config: Config, dimensions: int | None) -> Embedder:
+    embedder = await open_embedder(config.embedder, dimensions)
+    if problem := chunk_size_problem(embedder, config.chunking.max_tokens):
+        await embedder.close()
+        raise ConfigError(problem)
+    return embedder
 
 
 async def _measure_dimensions(config: Config) -> int:

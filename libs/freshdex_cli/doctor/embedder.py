@@ -7,6 +7,7 @@ from freshdex.config import Config
 from freshdex.domain import describe_duration
 from freshdex.embedders import LocalSettings, open_embedder
 from freshdex.errors import TransientError
+from freshdex.runtime.context import chunk_size_problem
 from freshdex_cli.doctor.findings import Check, Finding
 
 
@@ -33,8 +34,5 @@ async def _embed(config: Config) -> AsyncIterator[Finding]:
     finally:
         await embedder.close()
     yield Finding("ok", f"{settings.model}: {dimensions} dimensions, answered in {took}")
-    size, least, most = config.chunking.max_tokens, 2 * embedder.special_tokens, embedder.max_tokens
-    if most and size > most:
-        yield Finding("fail", f"the model reads {most} tokens of a chunk's {size}", "Lower chunking.max_tokens.")
-    elif size < least:
-        yield Finding("fail", "the passage prefix fills most of a chunk", f"Raise chunking.max_tokens to {least}.")
+    if problem := chunk_size_problem(embedder, config.chunking.max_tokens):
+        yield Finding("fail", problem, "Change it under [chunking].")

@@ -57,7 +57,7 @@ def _freshness(source: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "coverage", f"{math.floor(round(coverage * 1000, 6)) / 10:g}% of its known documents are served"
     if sweep := source["last_sweep"]:
         yield "last sweep", f"{ago(sweep['started_at'])}, {drift(sweep)}"
-    if source["drift_streak"] or source["drifts_since_event"] > 1:
+    if source["loses_events"]:
         interval = describe_duration(source["sweep_interval_seconds"])
         yield "sweeping faster", f"every {interval}, since changes have come without an event"
 
