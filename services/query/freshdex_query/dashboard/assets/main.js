@@ -2,7 +2,7 @@
 
 import { api } from "./lib/api.js";
 import { h, patch } from "./lib/dom.js";
-import { keepRefreshing, refresh } from "./lib/refresh.js";
+import { isLate, keepRefreshing, refresh } from "./lib/refresh.js";
 import { currentRoute } from "./lib/route.js";
 import { allSources, changes, status } from "./lib/store.js";
 import { keyPrompt, unreachable } from "./parts/interruptions.js";
@@ -21,7 +21,9 @@ let isEntered = false;
 function locate() {
   const route = currentRoute();
   if (VIEWS.has(route.view)) return [VIEWS.get(route.view), route];
-  return sources.length === 1 ? [source, { view: "source", source: sources[0].name }] : [overview, { view: "" }];
+  const { range } = route;
+  if (sources.length === 1) return [source, { view: "source", source: sources[0].name, range }];
+  return [overview, { view: "", range }];
 }
 
 async function loadView() {
@@ -49,7 +51,7 @@ function draw() {
     header(route),
     error ? (error.needsKey ? keyPrompt(error) : unreachable(error)) : null,
     // Hidden and not removed, so that what was typed is still there when the service is back.
-    h("div.page", { hidden: !data },
+    h("div.page", { hidden: !data, class: isLate() ? "outdated" : "" },
       sources.length > 1 && sidebar(sources, route),
       h("main", { tabindex: -1, key: `${route.view} ${route.view === "search" || route.source}` },
         view.render(route, sources),
@@ -71,9 +73,10 @@ addEventListener("hashchange", () => {
 
 addEventListener("keydown", (event) => {
   if (event.key !== "/" || event.ctrlKey || event.metaKey || event.target.matches("input, select")) return;
+  const box = document.getElementById("query");
   event.preventDefault();
-  document.getElementById("query")?.select();
-  document.getElementById("query")?.focus();
+  box?.focus();
+  box?.select();
 });
 
 changes.addEventListener("change", draw);

@@ -24,14 +24,14 @@ export function agesCard(source) {
   if (!source.documents) return card("Ages", null, empty("No documents are being served."));
   const all = buckets(source);
   const { y, ticks } = countScale(Math.max(...all.map(({ count }) => count)));
-  return card("Ages", h("span.hint", "documents, by last verification"),
+  return card("Ages", h("span.hint", "documents in each band"),
     chart({
       label: "Served documents by the time since they were verified",
-      xTicks: all.map(({ x, to }) => [x, to === null ? "more" : short(to)]),
+      xTicks: all.map(({ x, from, to }) => [x, to === null ? `>${short(from)}` : short(to)]),
       yTicks: ticks,
       // One old document among a million must still show.
-      marks: all.map(({ x, from, count }) =>
-        count > 0 && bar(from < source.budget_seconds ? "young" : "old", x, 0.7 / all.length, 0, Math.max(y(count), 0.02)),
+      marks: all.filter(({ count }) => count).map(({ x, from, count }) =>
+        bar(from < source.budget_seconds ? "young" : "old", x, 0.7 / all.length, 0, Math.max(y(count), 0.02)),
       ),
       points: all.map((bucket) => ({
         x: bucket.x,

@@ -14,7 +14,7 @@ const driftOf = (step, kinds = Object.keys(KINDS)) => sum(kinds.map((kind) => st
 
 export function driftCard(trends) {
   const steps = trends.drift;
-  if (!steps.length) return card("Drift", null, empty("No sweep has checked the index in this period."));
+  if (!steps.length) return card("Drift", null, empty("No sweep has looked for drift in this period."));
   const time = timeScale(trends);
   const { y, ticks } = countScale(Math.max(...steps.map((step) => driftOf(step))));
   const kinds = Object.keys(KINDS).filter((kind) => steps.some((step) => step[kind]));

@@ -2,10 +2,10 @@ import { h } from "../lib/dom.js";
 import { sum } from "../lib/format.js";
 
 export const STAGES = [
-  { name: "trigger", label: "Trigger", meaning: "until freshdex heard" },
-  { name: "detection", label: "Detection", meaning: "until it was read" },
-  { name: "processing", label: "Processing", meaning: "chunking, embedding" },
-  { name: "visibility", label: "Visibility", meaning: "the index write" },
+  { name: "trigger", label: "Trigger", meaning: "until noticed" },
+  { name: "detection", label: "Detection", meaning: "until fetched" },
+  { name: "processing", label: "Processing", meaning: "until embedded" },
+  { name: "visibility", label: "Visibility", meaning: "until searchable" },
 ];
 
 /** Always shown beside its numbers. */

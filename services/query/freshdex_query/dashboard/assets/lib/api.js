@@ -5,9 +5,9 @@ const PATIENCE_SECONDS = 30;
 
 export class ApiError extends Error {
   /** `status` is 0 when no answer came. */
-  constructor(status, message) {
+  constructor(status, message, hadKey = false) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, hadKey });
   }
 
   get needsKey() {
@@ -41,7 +41,9 @@ async function call(path, body, seconds = PATIENCE_SECONDS) {
   }
   const answer = parse(text);
   if (response.ok && answer) return answer;
-  throw new ApiError(response.status, answer?.detail ?? `something other than freshdex answered (${response.status})`);
+  const detail = typeof answer?.detail === "string" && answer.detail;
+  const message = detail || `something other than freshdex answered, with status ${response.status}`;
+  throw new ApiError(response.status, message, "Authorization" in headers);
 }
 
 function parse(text) {

@@ -6,7 +6,6 @@ export const number = (value) => value.toLocaleString("en");
 export const countOf = (count, thing) => `${number(count)} ${thing}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.floor(share * 1000 + 1e-9) / 10}%`;
 export const sum = (values) => values.reduce((total, value) => total + value, 0);
-export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
 
 /** In a unit small enough for rounding up to be fair. */
 export function age(seconds) {

@@ -1,5 +1,7 @@
 // Asks again and again, but never keeps the service busy for more than a tenth of the time.
 
+import { status } from "./store.js";
+
 const [SHORTEST, LONGEST, REST_PER_WORK] = [3000, 60000, 9];
 
 let work, timer;
@@ -24,7 +26,8 @@ export async function refresh() {
 }
 
 function rest(worked) {
-  const pause = document.hidden ? LONGEST : Math.min(LONGEST, Math.max(SHORTEST, REST_PER_WORK * worked));
+  const isIdle = document.hidden || status.error?.needsKey;
+  const pause = isIdle ? LONGEST : Math.min(LONGEST, Math.max(SHORTEST, REST_PER_WORK * worked));
   dueAt = Date.now() + pause;
   timer = setTimeout(refresh, pause);
 }

@@ -1,5 +1,4 @@
 import { h } from "../lib/dom.js";
-import { sentence } from "../lib/format.js";
 import { refresh } from "../lib/refresh.js";
 import { redraw } from "../lib/store.js";
 
@@ -13,7 +12,7 @@ export function sourceAction(label, busyLabel, perform) {
     if (states.get(source)?.isBusy) return;
     states.set(source, { isBusy: true });
     redraw();
-    const [tone, text] = await perform(source).catch((error) => ["bad", sentence(error.message)]);
+    const [tone, text] = await perform(source).catch((error) => ["bad", `Error: ${error.message}`]);
     states.set(source, { tone, text, until: Date.now() + OUTCOME_MILLISECONDS });
     redraw();
     refresh();

@@ -1,18 +1,22 @@
 // Small pieces that several views use.
 
 import { h } from "../lib/dom.js";
-import { age, sentence } from "../lib/format.js";
+import { age } from "../lib/format.js";
 import { linkTo } from "../lib/route.js";
 
 export const badge = ({ tone, label }, title) => h("span.badge", { class: tone, title }, h("span.dot"), label);
 export const empty = (text) => h("p.empty", text);
-export const problem = (error) => h("p.notice.bad", { role: "alert" }, sentence(error.message));
+export const problem = (error, lead = "Error") =>
+  h("p.notice.bad", { role: "alert" }, h("strong", `${lead}:`), " ", error.message);
 export const sourceLink = (source) => h("a", { href: linkTo("source", { source }) }, source);
 export const documentLink = (source, id, text = id, as = "") =>
   h("a", { href: linkTo("document", { source, id, as }) }, text);
 
 export const card = (title, aside, ...content) =>
   h("section.card", { "aria-label": title }, h("header", h("h2", title), aside), content);
+
+export const placeholders = (error, ...titles) =>
+  titles.map((title) => card(title, null, empty(error ? "Not available." : "Loading…")));
 
 /** Each is a label, a value, and optionally a tone. */
 export const figures = (...items) =>

@@ -27,13 +27,16 @@ export function alertList(alerts, { named }) {
   );
 }
 
-export function headline(seconds, tone, remark, figures) {
+export function headline({ seconds, tone, context, lag }, figures) {
   return h("section.card.headline", { "aria-label": "Freshness" },
     h("div",
       seconds === null
         ? h("p.claim", "No documents are being served yet.")
-        : h("p.claim", "Every served document was verified within the last ", h("b", { class: tone }, age(seconds))),
-      h("p.remark", remark),
+        : [
+          h("p.claim", "Every served document was verified within the last ", h("b", { class: tone }, age(seconds))),
+          h("p.remark", "Nothing that was withdrawn before then can be quoted. ", context),
+        ],
+      lag && h("p.lag-summary", lag),
     ),
     figures,
   );

@@ -3,11 +3,12 @@
 import { stageBar, STAGES } from "../charts/stages.js";
 import { h } from "../lib/dom.js";
 import { age, countOf, dayAndSecond, duration, number, percent, sum } from "../lib/format.js";
+import { status } from "../lib/store.js";
 import { card, empty, facts } from "./basics.js";
 
 export function stagesCard({ stages }) {
   const isTimed = STAGES.some(({ name }) => stages[name] !== null);
-  return card("Where the time goes", isTimed && h("span.hint", "mean per change"),
+  return card("Where the time goes", isTimed && h("span.hint", "on average"),
     isTimed
       ? [stageBar(stages), facts(...STAGES.map(({ name, label, meaning }) => [
         [h("span.swatch", { class: name }), label, h("small", meaning)],
@@ -19,6 +20,7 @@ export function stagesCard({ stages }) {
 
 export function embeddingsCard({ embeddings_spent: spent, embeddings_saved: saved, amplification, backfilled }) {
   const part = (name, share) => share > 0 && h("span", { class: name, "--share": share });
+  const budget = status.data?.embedding_budget;
   return card("Embeddings", spent + saved > 0 && h("span.hint", `${percent(saved / (spent + saved))} saved`),
     spent + saved > 0
       ? [
@@ -26,12 +28,15 @@ export function embeddingsCard({ embeddings_spent: spent, embeddings_saved: save
         facts(
           [[h("span.swatch.spent"), "Spent", h("small", "chunks embedded")], number(spent)],
           [[h("span.swatch.saved"), "Saved", h("small", "chunks reused")], number(saved)],
-          [["Amplification", h("small", "words embedded per word edited")],
+          [["Amplification", h("small", "of words edited")],
             amplification === null ? "–" : `${amplification.toFixed(1)}×`],
           [["Backfilled", h("small", "documents")], number(backfilled)],
         ),
       ]
       : empty("Nothing was embedded in this period."),
+    budget && h("p.hint",
+      `All sources have spent ${number(budget.spent)} of ${number(budget.tokens_per_hour)} tokens an hour.`,
+    ),
   );
 }
 

@@ -52,7 +52,7 @@ export function sidebar(sources, route) {
   const current = (isCurrent) => ({ "aria-current": isCurrent && "page" });
   const alerts = sources.flatMap((source) => source.alerts).length;
   return h("nav.sidebar", { "aria-label": "Sources" },
-    h("a", { href: linkTo(""), ...current(!route.view) },
+    h("a", { href: linkTo("", { range: route.range }), ...current(!route.view) },
       h("span.name", "Overview"),
       alerts > 0 && h("span.count", { title: "Alerts" }, alerts),
     ),

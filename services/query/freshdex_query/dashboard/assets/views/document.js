@@ -28,7 +28,7 @@ export async function load({ source = "", id = "", as }) {
     const now = JSON.stringify([question, found.state, found.version, found.freshness?.indexed_at]);
     if (now !== contentAt || !content.data) await content.load(question, () => api.document(source, id));
     contentAt = now;
-    return found;
+    return { ...found, principals: principalsIn(as) };
   });
 }
 
@@ -52,7 +52,8 @@ export function render(route, sources) {
 
 function timeline(history) {
   if (!history.length) return card("Timeline", null, empty("Nothing has happened to it in the history that is kept."));
-  return card("Timeline", h("span.hint", history.length < LATEST_EVENTS ? "newest first" : `the latest ${LATEST_EVENTS}`),
+  const extent = history.length < LATEST_EVENTS ? "newest first" : `the latest ${LATEST_EVENTS}`;
+  return card("Timeline", h("span.hint", extent),
     h("ol.timeline", history.toReversed().map(({ id, at, kind, summary, lag }) =>
       h("li", { key: id },
         h("span.dot", { class: EVENT_TONES[kind] ?? "good" }),
@@ -79,11 +80,12 @@ function about({ freshness, version, checked_at: checked }) {
   ));
 }
 
-function access({ source, doc_id: id, readers, readers_from: origin, allowed, why, chain }, route) {
+function access({ source, doc_id: id, readers, readers_from: origin, allowed, why, chain, principals }, route) {
   return card("Access", badge(allowed ? { tone: "good", label: "May read" } : { tone: "idle", label: "May not read" }),
     facts(
       ["Readers", readers.join(", ") || "nobody"],
       ["Set by", origin],
+      principals.length > 0 && ["Checked as", principals.join(", ")],
       [allowed ? "Why" : "Why not", why],
       chain.length > 1 && ["Through", chain.join(" → ")],
     ),

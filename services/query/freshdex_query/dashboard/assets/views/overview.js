@@ -1,26 +1,37 @@
 // Every source, the worst first.
 
+import { driftCard } from "../charts/drift.js";
+import { lagCard } from "../charts/lag.js";
+import { combined, loadCombined } from "../lib/combined.js";
 import { h } from "../lib/dom.js";
 import { age, number, sum } from "../lib/format.js";
 import { healthOf, isOverBudget, worstFirst } from "../lib/health.js";
-import { status } from "../lib/store.js";
-import { badge, empty, figures, sourceLink } from "../parts/basics.js";
+import { allSources } from "../lib/store.js";
+import { badge, empty, figures, placeholders, problem, sourceLink } from "../parts/basics.js";
 import { alertList, headline } from "../parts/headline.js";
+import { hoursOf, periodBar } from "../parts/period.js";
 
 export const title = () => "Overview";
 
-export function render(_route, sources) {
+export function load(route) {
+  const names = allSources().map((source) => source.name);
+  // Not awaited: the status must not wait for charts.
+  if (names.length) loadCombined(names, hoursOf(route));
+}
+
+export function render(route, sources) {
   const total = (name) => sum(sources.map((source) => source[name]));
   const oldest = sources.filter((source) => source.age !== null).toSorted((one, other) => other.age - one.age)[0];
   const ranked = worstFirst(sources);
-  const budget = status.data?.embedding_budget;
   return [
     h("header.title", h("h1", "Overview")),
     alertList(ranked.flatMap((source) => source.alerts), { named: true }),
     headline(
-      oldest?.age ?? null,
-      sources.some(isOverBudget) ? "warn" : "good",
-      oldest && ["Nothing withdrawn before then can be quoted. The oldest is in ", sourceLink(oldest.name), "."],
+      {
+        seconds: oldest?.age ?? null,
+        tone: sources.some(isOverBudget) ? "warn" : "good",
+        context: oldest && ["The oldest is in ", sourceLink(oldest.name), "."],
+      },
       figures(
         ["Documents", number(total("documents"))],
         ["Pending", number(total("pending"))],
@@ -29,7 +40,16 @@ export function render(_route, sources) {
       ),
     ),
     h("section.card.flush", sources.length ? table(ranked) : empty("No sources are configured.")),
-    budget && h("p.hint", `Embedding budget: ${number(budget.spent)} of ${number(budget.tokens_per_hour)} tokens an hour.`),
+    sources.length > 0 && charts(route),
+  ];
+}
+
+function charts(route) {
+  const { data, error } = combined;
+  return [
+    periodBar(route, "All sources"),
+    error && problem(error),
+    h("div.cards.two", data ? [lagCard(data), driftCard(data)] : placeholders(error, "Lag", "Drift")),
   ];
 }
 
@@ -49,9 +69,9 @@ function table(sources) {
           h("span.hint", ` / ${age(source.budget_seconds)}`),
         ),
         h("td.numeric", { "data-label": "Documents" },
-          h("b", number(source.documents)),
           source.failed > 0 ? h("small.bad", `${number(source.failed)} failed`)
             : source.pending > 0 && h("small", `${number(source.pending)} pending`),
+          h("b", number(source.documents)),
         ),
       ),
     )),

@@ -26,6 +26,7 @@ export function enter({ q, as, source, mode }) {
 
 export function render(route, sources) {
   const search = submitted((options) => go("search", { q: document.getElementById("query").value, ...options }));
+  const names = sources.map(({ name }) => [name, name]);
   const choice = (name, options) =>
     h("select", { name, onchange: (event) => event.target.form.requestSubmit() }, options.map(([value, label]) =>
       h("option", { key: value, value, selected: value === (route[name] ?? "") }, label),
@@ -34,7 +35,7 @@ export function render(route, sources) {
     h("header.title", h("h1", "Search")),
     h("form.inline", { onsubmit: search },
       principalsField("Search as", route.as),
-      sources.length > 1 && field("Source", choice("source", [["", "All"], ...sources.map(({ name }) => [name, name])])),
+      names.length > 1 && field("Source", choice("source", [["", "All"], ...names])),
       field("Match", choice("mode", MODES)),
       h("button.primary", "Search"),
     ),
@@ -49,11 +50,17 @@ function outcome(route, sources) {
   const budgets = new Map(sources.map((source) => [source.name, source.budget_seconds]));
   return [
     degraded && h("p.notice.warn", `Only words were matched: ${degraded}`),
-    withheld > 0 && h("p.notice.warn", `${countOf(withheld, "result")} could not be verified in time, and left out.`),
+    withheld > 0 && h("p.notice.warn", `${countOf(withheld, "result")} left out: not verified in time.`),
     results.length
       ? h("ol.results", results.map((result) => item(result, budgets.get(result.source), route.as)))
-      : empty(route.as ? "Nothing that they may read matches." : "Nothing matches. To see restricted documents, search as a reader."),
+      : empty(`Nothing ${route.as ? "that they may read matches" : "matches. A restricted document needs a reader"}.`),
   ];
+}
+
+/** The footer has it already. */
+function withoutHeading({ text, headings }) {
+  const [, heading, rest] = text.match(/^#+ ([^\n]*)\n+(.+)$/s) ?? [];
+  return rest && heading === headings.at(-1) ? rest : text;
 }
 
 function item(result, budget, as) {
@@ -64,7 +71,7 @@ function item(result, budget, as) {
       h("h2", documentLink(source, id, result.title || id, as)),
       ageBadge(result.freshness, answer.seconds, budget),
     ),
-    h("p.text", { dir: "auto" }, result.text),
+    h("p.text", { dir: "auto" }, withoutHeading(result)),
     h("footer",
       h("span", sourceLink(source), " / ", id, place && ` · ${place}`),
       h("span", `score ${result.score.toFixed(2)}`),

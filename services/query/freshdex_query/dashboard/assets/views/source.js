@@ -5,24 +5,22 @@ import { driftCard } from "../charts/drift.js";
 import { lagCard } from "../charts/lag.js";
 import { api } from "../lib/api.js";
 import { h, submitted } from "../lib/dom.js";
-import { age, countOf, dayAndSecond, number, percent, sentence, sum } from "../lib/format.js";
+import { age, countOf, dayAndSecond, number, percent, sum } from "../lib/format.js";
 import { healthOf, isOverBudget } from "../lib/health.js";
-import { go, linkTo } from "../lib/route.js";
+import { go } from "../lib/route.js";
 import { Resource, sourceNamed } from "../lib/store.js";
 import { sourceAction } from "../parts/action.js";
-import { badge, card, empty, field, figures, problem } from "../parts/basics.js";
+import { badge, card, empty, field, figures, placeholders, problem } from "../parts/basics.js";
 import { failuresCard, loadFailures } from "../parts/failures.js";
 import { alertList, headline } from "../parts/headline.js";
+import { hoursOf, periodBar } from "../parts/period.js";
 import { embeddingsCard, lanesLine, stagesCard, sweepCard } from "../parts/pipeline.js";
 
-const HOURS = new Map([["15m", 0.25], ["1h", 1], ["24h", 24], ["7d", 168], ["30d", 720]]);
-
 const trends = new Resource();
-const rangeOf = (route) => (HOURS.has(route.range) ? route.range : "24h");
 
 const sweepButton = sourceAction("Sweep now", "Sweeping…", async (source) => {
   const sweep = await api.sweep(source);
-  if (sweep.problem) return ["bad", sentence(sweep.problem)];
+  if (sweep.problem) return ["bad", `The sweep failed: ${sweep.problem}`];
   const drift = sum([sweep.missing, sweep.stale, sweep.orphaned, sweep.altered]);
   return ["", `Listed ${countOf(sweep.listed, "document")}, and found ${drift ? number(drift) : "none"} to repair.`];
 });
@@ -30,7 +28,7 @@ const sweepButton = sourceAction("Sweep now", "Sweeping…", async (source) => {
 export const title = (route) => route.source ?? "Source";
 
 export async function load(route) {
-  const [name, hours] = [route.source, HOURS.get(rangeOf(route))];
+  const [name, hours] = [route.source, hoursOf(route)];
   if (!sourceNamed(name)) return;
   await Promise.all([trends.load(`${hours} ${name}`, () => api.trends(name, hours)), loadFailures(name)]);
 }
@@ -39,14 +37,14 @@ export function render(route, sources) {
   const source = sources.find(({ name }) => name === route.source);
   if (!source) return empty(`No source is named “${route.source ?? ""}”.`);
   const { data, error } = trends;
-  const loading = (...titles) => titles.map((name) => card(name, null, empty(error ? "Not available." : "Loading…")));
+  const loading = (...titles) => placeholders(error, ...titles);
   return [
     h("header.title", h("h1", source.name), badge(healthOf(source)), sweepButton(source.name)),
     alertList(source.alerts, { named: false }),
     h("div.notices", remarks(source).map((text) => text && h("p.notice.warn", text))),
     summary(source),
     failuresCard(source),
-    h("header.period", h("p", lanesLine(source)), ranges(route)),
+    periodBar(route, lanesLine(source)),
     error && problem(error),
     h("div.cards.two", data ? [lagCard(data, source.budget_seconds), driftCard(data)] : loading("Lag", "Drift")),
     h("div.cards.three",
@@ -68,9 +66,12 @@ function remarks({ paused, throttled_until: throttled, advice, unused_rules: rul
 
 function summary(source) {
   return headline(
-    source.age,
-    isOverBudget(source) ? "warn" : "good",
-    `${source.lag.summary}. The budget is ${age(source.budget_seconds)}.`,
+    {
+      seconds: source.age,
+      tone: isOverBudget(source) ? "warn" : "good",
+      context: `The budget is ${age(source.budget_seconds)}.`,
+      lag: source.lag.summary,
+    },
     figures(
       ["Documents", number(source.documents)],
       ["Coverage", source.coverage === null ? "–" : percent(source.coverage)],
@@ -79,13 +80,6 @@ function summary(source) {
       ...(source.withheld ? [["Withheld", number(source.withheld)]] : []),
     ),
   );
-}
-
-function ranges(route) {
-  return h("nav.segments", { "aria-label": "Period" }, [...HOURS.keys()].map((range) => {
-    const href = linkTo("source", { source: route.source, range });
-    return h("a", { href, "aria-current": range === rangeOf(route) && "true" }, range);
-  }));
 }
 
 function lookUp(source) {
