@@ -146,7 +146,8 @@ async def loaded(
             await asyncio.sleep(1)
         embedder = await open_embedder(OpenAISettings(**settings) if settings else LocalSettings(), None)
         running.push_async_callback(embedder.close)
-        yield up, Direct(milvus, collection, embedder, f'readers like "%|{token(READER)}|%"' if restricted else "")
+        readable = f'readers < "|" or readers like "%|{token(READER)}|%"'  # open to everyone, or to this reader
+        yield up, Direct(milvus, collection, embedder, readable if restricted else "")
 
 
 @asynccontextmanager

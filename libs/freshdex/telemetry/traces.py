@@ -5,12 +5,14 @@ from contextlib import AbstractContextManager, nullcontext
 
 from opentelemetry import propagate, trace
 from opentelemetry.context import Context
+from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from opentelemetry.util.types import Attributes
 
 tracer = trace.get_tracer("freshdex")
 is_exported = False
 
+_IDS = RandomIdGenerator()
 _W3C = TraceContextTextMapPropagator()
 
 
@@ -58,6 +60,9 @@ def continue_trace(
     name: str, carriers: Sequence[Mapping[str, str]], kind: trace.SpanKind, attributes: Attributes = None
 ) -> AbstractContextManager[trace.Span]:
     """A span in the first recorded trace among the carriers, with links to the traces of the others."""
+    if not is_exported and not any("traceparent" in carrier for carrier in carriers):
+        ids = trace.SpanContext(_IDS.generate_trace_id(), _IDS.generate_span_id(), is_remote=False)
+        return trace.use_span(trace.NonRecordingSpan(ids))  # all that the logs need, at a fraction of the cost
     parent, *others = contexts = [propagate.extract(carrier, Context()) for carrier in carriers]
     if others:
         parent, *others = sorted(contexts, key=lambda context: not _is_sampled(trace.get_current_span(context)))

@@ -42,12 +42,13 @@ class Queries(NamedTuple):
     """What to search by. Milvus matches the words while the text is being embedded."""
 
     words: SparseVector | None
-    vector: asyncio.Future[Vectors | None] | None
-    """Gives None if the search goes on without the embedder."""
+    vector: Vectors | asyncio.Future[Vectors | None] | None
+    """A future gives None if the search goes on without the embedder."""
 
     @property
     def degraded(self) -> str | None:
-        return _LEXICAL_ONLY if self.vector and self.vector.done() and self.vector.result() is None else None
+        has_failed = isinstance(self.vector, asyncio.Future) and self.vector.done() and self.vector.result() is None
+        return _LEXICAL_ONLY if has_failed else None
 
 
 class Searcher:
@@ -61,23 +62,26 @@ class Searcher:
 
     @asynccontextmanager
     async def queries(self, request: SearchRequest) -> AsyncIterator[Queries]:
-        words = None if request.mode == "dense" else await self._terms.query_vector(request.query)
-        vector = None if request.mode == "lexical" else asyncio.ensure_future(self._embed(request))
+        if request.mode == "dense":
+            yield Queries(None, await self._embed(request.query))
+            return
+        words = await self._terms.query_vector(request.query)
+        vector = asyncio.ensure_future(self._embed_if_quick(request.query)) if request.mode == "hybrid" else None
         try:
             yield Queries(words, vector)
         finally:
             if vector:
                 vector.cancel()
 
-    async def _embed(self, request: SearchRequest) -> Vectors | None:
-        is_optional = request.mode == "hybrid"
+    async def _embed(self, text: str) -> Vectors:
+        with span("embed"):
+            return await self._embedder.embed_query(text)
+
+    async def _embed_if_quick(self, text: str) -> Vectors | None:
         try:
-            with span("embed"):
-                async with asyncio.timeout(_WORTH_WAITING_FOR_VECTOR if is_optional else None):
-                    return await self._embedder.embed_query(request.query)
+            async with asyncio.timeout(_WORTH_WAITING_FOR_VECTOR):
+                return await self._embed(text)
         except (TransientError, TimeoutError) as error:
-            if not is_optional:
-                raise
             log_failure("searching without the embedder", error)
             return None
 
@@ -139,7 +143,7 @@ class Searcher:
                 return query, await self._index.search(query, expression, depth)
 
         async def search_by_vector() -> tuple[Query | None, Ranking]:
-            return await search(await asked.vector if asked.vector else None)
+            return await search(await asked.vector if isinstance(asked.vector, asyncio.Future) else asked.vector)
 
         if asked.words is None:
             found = [await search_by_vector()]
