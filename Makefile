@@ -2,7 +2,7 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,\
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)))
 BIN := .venv/bin
 
-.PHONY: install demo test test-stores lint lock
+.PHONY: install demo test test-stores test-monitoring test-browser lint lock
 
 install: .venv/installed
 
@@ -20,6 +20,12 @@ test: install
 
 test-stores: install
 	$(BIN)/pytest tests/stores
+
+test-monitoring: install
+	$(BIN)/pytest tests/monitoring
+
+test-browser: install
+	$(BIN)/pytest tests/browser
 
 lint: install
 	$(BIN)/ruff check .
