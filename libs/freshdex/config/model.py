@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, Val
 
 from freshdex.config.oidc import Oidc
 from freshdex.embedders.settings import DEFAULT_MAX_TOKENS, EmbedderSettings, LocalSettings, OpenAISettings
-from freshdex.settings import Principal, Seconds, Secret, Section, unknown
+from freshdex.settings import LocalPath, Principal, Seconds, Secret, Section, unknown
 from freshdex.sources import SourceSettings, source_class
 from freshdex.sources.base import Tier
 
@@ -18,6 +18,16 @@ class Servers(Section):
     postgres: Secret | None = Field(default=None, repr=False)
     nats: Secret | None = Field(default=None, repr=False)
     milvus: Secret | None = Field(default=None, repr=False)
+    prefix: str = Field(default="freshdex", pattern=r"^[a-z][a-z0-9_]{0,39}$")
+    """Names the schema, and starts the name of each stream, subject and collection."""
+    nats_credentials: LocalPath | None = None
+    nats_certificate: LocalPath | None = None
+    nats_key: LocalPath | None = None
+    nats_replicas: int = Field(default=1, ge=1, le=5)
+    milvus_token: Secret | None = Field(default=None, repr=False)
+    milvus_database: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,254}$")
+    milvus_certificate: LocalPath | None = None
+    milvus_key: LocalPath | None = None
 
 
 class Key(Section):
@@ -66,6 +76,10 @@ def _embedder(table: Any, info: ValidationInfo) -> Any:
 class Config(Section):
     erase_after: Seconds = 86400.0
     keep_history: Annotated[Seconds, Field(ge=86400)] = 90 * 86400.0
+    ca_file: LocalPath | None = None
+    """Certificates that every client trusts, beside the system's."""
+    lexical: bool = True
+    """False for a Milvus without sparse vectors."""
     servers: Servers = Servers()
     keys: dict[str, Key] = {}
     oidc: Oidc | None = None
