@@ -127,6 +127,25 @@ tests:
               summary: docs is not being swept
               description: "No sweep has completed for 9m 0s. `freshdex sweep` shows why."
 
+  - name: stale documents count once
+    interval: 1m
+    input_series:
+      - series: 'freshdex_documents{installation="a", instance="r1", source="docs", state="stale"}'
+        values: 3x6
+      - series: 'freshdex_documents{installation="a", instance="r2", source="docs", state="stale"}'
+        values: 3x6
+      - series: 'freshdex_documents{installation="b", instance="r3", source="docs", state="stale"}'
+        values: 0x6
+    alert_rule_test:
+      - {eval_time: 4m, alertname: FreshdexStaleDocuments, exp_alerts: []}
+      - eval_time: 5m
+        alertname: FreshdexStaleDocuments
+        exp_alerts:
+          - exp_labels: {severity: critical, installation: a, source: docs}
+            exp_annotations:
+              summary: docs serves stale documents
+              description: "3 were not verified within their budget. See `freshdex status` and `freshdex doctor`."
+
   - name: withheld documents count once, with those whose readers expired and without the blocked
     interval: 1m
     input_series:

@@ -55,6 +55,15 @@ groups:
           summary: "{{ $labels.source }} is not being swept"
           description: "No sweep has completed for {{ $value | humanizeDuration }}. `freshdex sweep` shows why."
 
+      - alert: FreshdexStaleDocuments
+        expr: max by (job, namespace, installation, source) (freshdex_documents{state="stale"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.source }} serves stale documents"
+          description: "{{ $value }} were not verified within their budget. See `freshdex status` and `freshdex doctor`."
+
       - alert: FreshdexDocumentsWithheld
         expr: |
           sum without (state) (

@@ -12,12 +12,13 @@ RULE_OF = {
     "drift": "FreshdexDrift",
     "no_events": "FreshdexNoEvents",
     "lag": "FreshdexLagOverBudget",
+    "stale": "FreshdexStaleDocuments",
     "unhealthy": "FreshdexSourceUnhealthy",
     "sweeps": "FreshdexSweepsNotCompleting",
     "withheld": "FreshdexDocumentsWithheld",
 }
 CALM = {
-    **dict.fromkeys(("pending", "retrying", "failed", "blocked", "withheld", "readers_expired"), 0),
+    **dict.fromkeys(("pending", "retrying", "stale", "failed", "blocked", "withheld", "readers_expired"), 0),
     **dict.fromkeys(("drift_streak", "drifts_since_event", "seconds_unlisted", "oldest_age_seconds"), 0),
     "documents": 1,
     "coverage": 1,
@@ -46,6 +47,7 @@ def test_the_rules_fire_for_the_same_sources_as_the_alerts_in_status(tmp_path):
         *each(drift_streak=range(4), drifts_since_event=range(4)),
         *each(lag=each(overdue=(0, 1), within_budget_last_hour=(None, 0, 0.989, 0.99, 1))),
         *each(healthy=(True, False), paused=(True, False), seconds_unlisted=(60, 61)),
+        *each(stale=(1,)),
         *each(withheld=(1, 2), blocked=(0, 1), readers_expired=(0, 1)),
     ]
     given, firing = [], []

@@ -44,6 +44,7 @@ async def test_reported_lag_lies_between_what_an_outsider_sees_and_is_split_into
 
     first, edit = await timeline(stack, "a")
     assert (first.kind, first.lag.backfill, edit.kind, edit.trigger) == ("added", True, "changed", "webhook")
+    assert await stack.sql("SELECT count(*) FROM history WHERE kind = 'failed'") == 0
     assert (edit.lag.trigger >= 0.2, edit.lag.detection >= 0.3, edit.lag.processing >= 0.4) == (True, True, True)
     assert 0.9 <= edit.lag.total <= seen_after
     lag = answers.Status(**await stack.ok("GET", "/v1/status")).sources["docs"].lag
@@ -93,6 +94,7 @@ async def test_a_change_that_cannot_be_fetched_raises_the_alert_too(stack):
     await stack.hint("a.md", wait=False)
     await stack.sql("UPDATE documents SET pending_since = now() - interval '2 h'")
     assert [alert["name"] for alert in (await stack.ok("GET", "/v1/status"))["alerts"]] == ["lag"]
+    assert (await stack.status())["lag"]["within_budget"] == 0
 
 
 def test_the_sentence_rounds_against_itself():
@@ -146,6 +148,14 @@ async def test_a_timeline_tells_of_failures_revocations_blocks_and_the_delete(on
     assert [event.kind for event in await timeline(stack, "a")] == list(events)
     assert list(events) == ["added", "changed", "revoked", "failed", "block", "deleted"]
     assert (events["revoked"].summary, "503" in events["failed"].summary) == ("Access ended for user:bo", True)
+
+
+async def test_opening_a_document_to_everyone_is_no_revocation(on_cms, cms):
+    cms.put("a", "apple", readers=["user:ana"])
+    stack = await on_cms()
+    cms.put("a", "apple", readers=["everyone"])
+    await stack.hint("a")
+    assert [event.kind for event in await timeline(stack, "a")] == ["added", "changed"]
 
 
 async def test_auditors_get_who_did_what_a_page_at_a_time_until_it_expires(new_stack, cms, monkeypatch):

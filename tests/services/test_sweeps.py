@@ -3,6 +3,8 @@
 import asyncio
 import shutil
 
+import pytest
+
 from freshdex.registry import schedule
 from freshdex.registry.sweeps import Sweep
 from tests.support.waiting import Gate, eventually
@@ -136,12 +138,45 @@ async def test_where_versions_are_not_trusted_only_reading_verifies(on_cms, cms)
     await stack.stop("reconciler")
     await stack.start("reconciler")
     await stack.shows("apricot", "a")
+    await eventually(lambda: stack.sql("SELECT watermark_by = 'feed' FROM sources"))
 
 
-async def test_a_deep_sweep_that_cannot_read_says_so(on_cms, cms):
+async def test_a_document_that_cannot_be_read_raises_an_alert_once_it_is_past_its_own_budget(on_cms, cms):
+    cms.put("legal/a", "apple")
+    cms.put("b", "banana")
+    stack = await on_cms(tier="reference", tiers={"legal/**": "critical"})
+    cms.intercept = lambda path, _query: 403 if path == "document" else None
+    await stack.hint("legal/a", "b")
+    assert await alerts(stack) == []
+    await stack.sql("UPDATE documents SET verified_at = now() - interval '10 min'")
+    assert (await alerts(stack), (await stack.status())["stale"]) == (["stale"], 1)
+
+
+async def test_neither_a_refusal_without_a_version_nor_a_listing_that_trails_is_drift(on_cms, cms):
+    cms.put("huge", "word " * 300_000)
+    stack = await on_cms(max_size=100, read_lag="1h")
+    assert (await stack.settle())["stale"] == 0
+    await stack.sql("UPDATE documents SET checked_at = now() - interval '2 h'")
+    listing = cms._documents({})
+    cms.intercept = lambda path, _query: listing if path == "documents" else None
+    await announce(stack, cms, "a", "apple")
+    report = await stack.sweep()
+    assert (report["stale"], report["orphaned"]) == (0, 0)
+
+
+async def test_changes_made_while_it_was_stopped_are_no_lost_events(on_cms, cms):
+    stack = await on_cms()
+    await stack.stop()
+    cms.put("a", "apple")
+    source = await (await stack.start()).status()
+    assert (source["last_sweep"]["missing"], source["loses_events"]) == (1, False)
+
+
+@pytest.mark.parametrize("status", [500, 403])
+async def test_a_deep_sweep_that_cannot_read_says_so(on_cms, cms, status):
     cms.put("a", "apple")
     stack = await on_cms()
-    cms.intercept = lambda path, _query: 500 if path == "document" else None
+    cms.intercept = lambda path, _query: status if path == "document" else None
     assert "could not be read" in (await stack.sweep(deep=True))["problem"]
     assert await stack.found("apple") == {"a"}
 

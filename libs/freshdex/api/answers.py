@@ -223,7 +223,7 @@ class LaneStatus(Answer):
 
 class Alert(Answer):
     source: str
-    name: Literal["drift", "no_events", "lag", "unhealthy", "sweeps", "withheld"]
+    name: Literal["drift", "no_events", "lag", "stale", "unhealthy", "sweeps", "withheld"]
     message: str
 
 
@@ -270,6 +270,8 @@ class SourceStatus(Answer):
     withheld: int
     blocked: int
     """Those of `withheld` that an operator has hidden."""
+    stale: int
+    """Those of `documents` whose age is over the budget of their tier."""
     readers_expired: int
     """Those of `documents` that nobody reads, since their readers are unverified."""
     unsupported: int

@@ -20,6 +20,8 @@ def alerts_of(source: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "lag", f"{count_of(lag['overdue'], 'change')} still not searchable after the staleness budget."
     elif (share := lag["within_budget_last_hour"]) is not None and share < _SHARE_IN_BUDGET:
         yield "lag", f"Only {int(100 * share)}% of the last hour's changes were searchable within the staleness budget."
+    if stale := source["stale"]:
+        yield "stale", f"{count_of(stale, 'document')} served, though not verified within the staleness budget."
     if not source["healthy"]:
         yield "unhealthy", f"The source cannot be read in full: {source['problem']}"
     if not source["paused"] and source["seconds_unlisted"] > source["sweep_deadline_seconds"]:

@@ -49,7 +49,9 @@ def _summary(event: Event) -> str:
         return f"{'Failed, and will be retried' if details['retrying'] else 'Failed'}: {details['reason']}"
     if kind == "revoked":
         lost = ", ".join(details["principals"]) if details["principals"] else "the configured readers"
-        return f"Left {details['group']}: {lost}" if "group" in details else f"Access ended for {lost}"
+        if "group" in details:
+            return f"Left {details['group']}: {lost}"
+        return f"The configured readers replaced {lost}" if details["now_configured"] else f"Access ended for {lost}"
     if kind == "sweep":
         drift = ", ".join(f"{details[one]:,} {one}" for one in ("missing", "stale", "orphaned", "altered"))
         found = f"Swept {count_of(details['listed'], 'document')}: {drift}"

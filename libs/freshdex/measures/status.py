@@ -1,7 +1,9 @@
 """The answer of `/v1/status`."""
 
+import math
 from typing import Any
 
+from freshdex.config import Config
 from freshdex.domain import Stage
 from freshdex.measures.alerts import alerts_of
 from freshdex.measures.lag import LATEST_CHANGES, WINDOW, summarise
@@ -10,12 +12,13 @@ from freshdex.runtime.context import Runtime
 
 _WORTH_A_REBUILD = 20
 _SWEEPS_MISSED = 3
+_UNFETCHED = status.RecentChange(math.inf, is_searchable=False, is_late=True, age=0.0)
+"""A change that is overdue, and has no place in the history yet."""
 _SHORTEST_DEADLINE = 60.0
 
 
 async def report_status(runtime: Runtime) -> dict[str, Any]:
-    ceilings = {name: settings.seconds_until_readers_expire for name, settings in runtime.config.sources.items()}
-    sources = await status.sources(runtime.db, runtime.generation, ceilings)
+    sources = await status.sources(runtime.db, runtime.generation, limits_of(runtime.config))
     for name, source in sources.items():
         await _complete(runtime, name, source)
     budget = None
@@ -35,12 +38,21 @@ async def report_status(runtime: Runtime) -> dict[str, Any]:
     }
 
 
+def limits_of(config: Config) -> dict[str, status.Limits]:
+    return {
+        name: status.Limits(source.seconds_until_readers_expire, source.shortest_budget, source.longest_budget)
+        for name, source in config.sources.items()
+    }
+
+
 async def _complete(runtime: Runtime, name: str, source: dict[str, Any]) -> None:
     db, settings = runtime.db, runtime.config.sources[name]
     in_use, known = source.pop("rules_in_use") or (), source.pop("known")
     waiting = await status.lanes(db, name, settings.default_budget, settings.shortest_budget)
     by_queue = {(one.stage, one.lane): (one.depth, one.oldest) for one in waiting}
     changes = await status.recent_changes(db, name, WINDOW, LATEST_CHANGES)
+    unfetched = min(sum(one.overdue for one in waiting if one.stage is Stage.OBSERVE), LATEST_CHANGES)
+    changes += [_UNFETCHED] * unfetched
     interval = settings.seconds_between_sweeps
     last_took = sweep["seconds"] if (sweep := source["last_sweep"]) and not sweep["problem"] else 0.0
     source |= {

@@ -21,13 +21,14 @@ async def unread(db: Database, source: str, since: datetime, after: str, limit: 
     return [doc_id for (doc_id,) in rows]
 
 
-async def progress(db: Database, source: str, ids: Sequence[str], since: datetime) -> tuple[int, int, int]:
-    """How many of these still wait, how many are being retried, and how many changed under the same version."""
-    counts: tuple[int, int, int] = await db.value(
+async def progress(db: Database, source: str, ids: Sequence[str], since: datetime) -> tuple[int, int, int, int]:
+    """How many of these still wait, are being retried, are unreadable, and changed under the same version."""
+    counts: tuple[int, int, int, int] = await db.value(
         """
         SELECT (
             count(*) FILTER (WHERE coalesce(checked_at < $3, true) AND wanted > done AND attempts = 0),
             count(*) FILTER (WHERE coalesce(checked_at < $3, true) AND wanted > done AND attempts > 0),
+            count(*) FILTER (WHERE wanted = done AND reason IS NOT NULL AND presence <> 'refused'),
             count(*) FILTER (WHERE EXISTS (
                 SELECT FROM history WHERE document = d.key AND revision = d.revision AND at >= $3
                     AND trigger = 'deep_sweep' AND kind = 'altered'

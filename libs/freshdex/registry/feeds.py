@@ -72,7 +72,8 @@ async def advance(
             sweep_wanted_at = CASE WHEN $8 THEN now() + make_interval(secs => $7) ELSE sweep_wanted_at END,
             watermark = CASE WHEN $8 THEN watermark ELSE through END,
             watermark_by = CASE WHEN $8 THEN watermark_by ELSE 'feed' END
-        FROM advanced WHERE s.name = $1 AND ($8 OR ($6 AND swept_through >= chain_since AND through > watermark))
+        FROM advanced WHERE s.name = $1
+            AND ($8 OR ($6 AND swept_through >= chain_since AND through > coalesce(watermark, '-infinity')))
         """,
         poll.source,
         poll.token,

@@ -58,13 +58,16 @@ _EVENT = f"""
 """
 
 
-def changed_at(modified_at: str) -> str:
+def changed_at(modified_at: str, version: str) -> str:
     """When the source changed, for a row of `documents` named `before`.
 
     A date from before the old state was last verified is not that of the change. An event then marks it, and without
     one it may be as old as that verification.
     """
-    known_at = "coalesce(before.verified_at, before.absent_at)"
+    # No listing vouches for what changes under the same version.
+    known_at = f"""coalesce(
+        CASE WHEN before.version = {version} THEN before.fetched_at END, before.verified_at, before.absent_at
+    )"""
     return f"""CASE
         WHEN {known_at} IS NULL THEN NULL
         WHEN {modified_at} >= {known_at} THEN least({modified_at}, before.pending_since)
@@ -113,8 +116,13 @@ async def page(
     """The matching events among the next `scan`, and where to go on, if anywhere. An empty list matches all."""
     rows = await db.fetch(
         f"""
-        WITH scanned AS (SELECT * FROM history WHERE id > $1 ORDER BY id LIMIT $2)
-        SELECT (SELECT max(id) FROM scanned HAVING count(*) = $2), ARRAY(
+        WITH skipped (id) AS (
+            SELECT id FROM history WHERE at < $5::timestamptz - interval '1 min' ORDER BY at DESC LIMIT 1
+        ),
+        scanned AS (SELECT * FROM history WHERE id > greatest($1, (SELECT id FROM skipped)) ORDER BY id LIMIT $2)
+        SELECT (
+            SELECT max(id) FROM scanned HAVING count(*) = $2 AND min(at) < coalesce($6::timestamptz, 'infinity')
+        ), ARRAY(
             SELECT ({_EVENT}) FROM scanned
             WHERE (cardinality($3::text[]) = 0 OR source = ANY($3)) AND (cardinality($4::text[]) = 0 OR kind = ANY($4))
                 AND at >= coalesce($5::timestamptz, at) AND at < coalesce($6::timestamptz, 'infinity')

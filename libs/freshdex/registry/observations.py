@@ -145,7 +145,7 @@ async def record_present(db: Database, lease: Lease, documents: Sequence[Present
             UPDATE documents d SET {_COMPLETE}, {_VERIFY},
                 presence = 'present', reason = NULL, revision = d.revision + (seen.body IS NOT NULL)::int,
                 fingerprint = decode(seen.fingerprint, 'hex'), url = seen.url, readers = seen.readers,
-                modified_at = seen.modified_at
+                modified_at = seen.modified_at, budget = seen.budget
             FROM before JOIN seen USING (key) WHERE d.key = before.key
             RETURNING d.key, d.revision
         ),
@@ -159,13 +159,13 @@ async def record_present(db: Database, lease: Lease, documents: Sequence[Present
         ),
         noted AS (
             INSERT INTO history ({_NOTED}, kind, is_backfill, changed_at)
-            SELECT source, key, doc_id, after.revision, seen.version, trigger, pending_since, budget,
+            SELECT source, key, doc_id, after.revision, seen.version, trigger, pending_since, seen.budget,
                 CASE
                     WHEN presence IN ('unknown', 'absent') THEN 'added'
                     WHEN before.version = seen.version AND before.fingerprint <> '' THEN 'altered'
                     ELSE 'changed'
                 END,
-                is_backfill, CASE WHEN NOT is_backfill THEN {changed_at("seen.modified_at")} END
+                is_backfill, CASE WHEN NOT is_backfill THEN {changed_at("seen.modified_at", "seen.version")} END
             FROM after JOIN before USING (key) JOIN seen USING (key), LATERAL (SELECT {_IS_BACKFILL}) b (is_backfill)
             WHERE body IS NOT NULL
         )
@@ -219,8 +219,8 @@ async def record_withdrawn(db: Database, lease: Lease, documents: Sequence[Withd
             ),
             noted AS (
                 INSERT INTO history ({_NOTED}, kind, is_backfill, changed_at)
-                SELECT source, key, doc_id, revision, before.version, trigger, pending_since, budget,
-                    'deleted', false, {changed_at("NULL")}
+                SELECT source, key, doc_id, revision, before.version, trigger, pending_since, seen.budget,
+                    'deleted', false, {changed_at("NULL", "NULL")}
                 FROM before JOIN seen USING (key)
                 WHERE seen.presence = 'absent' AND before.presence IN ('present', 'refused')
             )

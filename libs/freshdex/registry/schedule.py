@@ -33,17 +33,18 @@ async def due(db: Database, intervals: Mapping[str, float]) -> list[str]:
     """The sources to sweep now. One whose sweep failed is tried again soon, and then less and less often."""
     rows = await db.fetch(
         f"""
-        SELECT name, {_IS_REQUESTED}, date_part('epoch', now() - swept_at), failed_sweeps, {LOSES_EVENTS}
+        SELECT name, {_IS_REQUESTED}, date_part('epoch', now() - swept_at), failed_sweeps, {LOSES_EVENTS},
+            (last_sweep -> 'seconds')::float8
         FROM sources WHERE name = ANY($1) AND NOT paused
         """,
         intervals.keys(),
     )
     return [
         name
-        for name, is_requested, seconds, failures, loses_events in rows
+        for name, is_requested, seconds, failures, loses_events, took in rows
         if is_requested
         or seconds > interval(intervals[name], loses_events=loses_events)
-        or (failures and seconds > 2 ** min(failures, 6))
+        or (failures and seconds - took > 2 ** min(failures, 6))
     ]
 
 

@@ -1,6 +1,6 @@
 """The state of each source, counted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from freshdex.domain import Generation, Lane, Stage
@@ -12,6 +12,14 @@ AGES = (60, 300, 900, 3600, 21600, 86400, 604800)
 """Served documents are counted up to each of these ages in seconds."""
 
 _BY_AGE = ", ".join(f"count(*) FILTER (WHERE is_served AND age <= {seconds})" for seconds in AGES)
+
+
+class Limits(NamedTuple):
+    """A source's, in seconds."""
+
+    readers_expire: float
+    shortest_budget: float
+    longest_budget: float
 
 
 class Waiting(NamedTuple):
@@ -30,8 +38,7 @@ class RecentChange(NamedTuple):
     age: float
 
 
-async def sources(db: Database, generation: Generation, ceilings: Mapping[str, float]) -> dict[str, dict[str, Any]]:
-    """For each source that is given with the age at which its documents' readers expire."""
+async def sources(db: Database, generation: Generation, limits: Mapping[str, Limits]) -> dict[str, dict[str, Any]]:
     rows = await db.fetch(
         f"""
         SELECT
@@ -42,7 +49,8 @@ async def sources(db: Database, generation: Generation, ceilings: Mapping[str, f
             ARRAY(SELECT json_build_object('id', id, 'prefix', is_prefix) FROM blocks WHERE source = name ORDER BY id)
                 AS blocks,
             (SELECT throttled_until FROM paces WHERE source = name AND throttled_until > now()) AS throttled_until
-        FROM unnest($2::text[], $3::float8[]) AS given (name, ceiling) JOIN sources s USING (name),
+        FROM unnest($2::text[], $3::float8[], $4::float8[], $5::float8[]) AS given (name, ceiling, shortest, longest)
+        JOIN sources s USING (name),
         coalesce(
             problem, (SELECT problem FROM feeds WHERE source = s.name), fetch_problem, watch_problem, groups_problem
         ) trouble,
@@ -58,6 +66,7 @@ async def sources(db: Database, generation: Generation, ceilings: Mapping[str, f
                 count(*) FILTER (WHERE state = 'withheld' AND is_blocked) AS blocked,
                 count(*) FILTER (WHERE is_served AND has_expired_readers) AS readers_expired,
                 count(*) FILTER (WHERE is_served AND is_reworded) AS reworded,
+                count(*) FILTER (WHERE is_served AND age > least(greatest(budget, shortest), longest)) AS stale,
                 max(age) FILTER (WHERE is_served) AS oldest_age_seconds,
                 ARRAY[{_BY_AGE}] AS ages,
                 coalesce(
@@ -67,7 +76,7 @@ async def sources(db: Database, generation: Generation, ceilings: Mapping[str, f
                 ) AS failures
             FROM (
                 SELECT
-                    doc_id, presence, is_served, is_blocked, rule, state, reason,
+                    doc_id, presence, is_served, is_blocked, rule, state, reason, budget,
                     date_part('epoch', now() - verified_at) AS age,
                     is_behind OR reworded_at > now() - interval '1 day' AS is_reworded,
                     observed_readers IS NOT NULL AND fetched_at < now() - make_interval(secs => ceiling)
@@ -78,8 +87,8 @@ async def sources(db: Database, generation: Generation, ceilings: Mapping[str, f
         ORDER BY name
         """,
         generation.id,
-        ceilings.keys(),
-        ceilings.values(),
+        limits.keys(),
+        *([one[field] for one in limits.values()] for field in range(len(Limits._fields))),
     )
     return {row["name"]: {key: value for key, value in row.items() if key != "name"} for row in rows}
 
@@ -109,7 +118,7 @@ async def lanes(db: Database, source: str, budget: float, urgent_budget: float) 
     return [Waiting(Stage(stage), Lane(lane), *counted) for stage, lane, *counted in rows]
 
 
-async def recent_changes(db: Database, source: str, seconds: float, limit: int) -> Sequence[RecentChange]:
+async def recent_changes(db: Database, source: str, seconds: float, limit: int) -> list[RecentChange]:
     """The latest that are no backfill, whether or not they are searchable yet."""
     rows = await db.fetch(
         f"""

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from freshdex.registry.database import Connection, Database, pages
 from freshdex.registry.history import IS_ANNOUNCED
@@ -23,7 +23,7 @@ SELECT
     l.doc_id IS NULL AS is_unlisted,
     CASE
         WHEN d.wanted > d.done OR d.checked_at >= $2 OR d.withheld_at IS NOT NULL OR d.unconfirmed > 0
-            OR (d.reason IS NOT NULL AND d.presence <> 'refused') THEN NULL
+            OR (d.reason IS NOT NULL AND (d.presence <> 'refused' OR d.version IS NULL)) THEN NULL
         WHEN l.doc_id IS NULL THEN 'orphaned'
         WHEN d.key IS NULL OR d.presence = 'absent' THEN 'missing'
         ELSE 'stale'
@@ -69,8 +69,10 @@ class Report:
 
 
 class Sweep:
-    def __init__(self, connection: Connection, report: Report) -> None:
+    def __init__(self, connection: Connection, report: Report, *, follows_gap: bool) -> None:
         self.report = report
+        self.follows_gap = follows_gap
+        """Events are known to have been missed, as while the services were stopped."""
         self._connection = connection
 
     async def add(self, page: Sequence[tuple[str, str]]) -> None:
@@ -96,12 +98,13 @@ class Sweep:
         )
         return bool(self.report.withheld)
 
-    async def compare(self) -> None:
+    async def compare(self, read_lag: float) -> None:
         """Only a complete listing says anything about the documents that it lacks."""
         report = self.report
         await self._connection.execute("ANALYZE listing")
         statement = _DIFFERENCES.format(known=_WHOLE if report.scopes is None else _IN_SCOPES)
-        await self._connection.execute(statement, report.source, report.started_at, report.complete, report.scopes)
+        listed_as_of = report.started_at - timedelta(seconds=read_lag)
+        await self._connection.execute(statement, report.source, listed_as_of, report.complete, report.scopes)
         await self._count()
 
     async def excuse_announced(self) -> None:
@@ -169,8 +172,11 @@ async def exclusively(db: Database, what: str, source: str) -> AsyncIterator[Con
 async def begin(db: Database, source: str, scopes: list[str] | None = None) -> AsyncIterator[Sweep]:
     async with exclusively(db, "sweep", source) as connection:
         await connection.execute('CREATE TEMPORARY TABLE listing (doc_id text COLLATE "C", version text)')
-        start = await connection.fetchval("SELECT (now(), listed_at IS NULL) FROM sources WHERE name = $1", source)
-        yield Sweep(connection, Report(source, start[0], start[1], scopes))
+        ((now, is_first, follows_gap),) = await connection.fetch(
+            "SELECT now(), listed_at IS NULL, coalesce(listed_at < sweep_wanted_at, true) FROM sources WHERE name = $1",
+            source,
+        )
+        yield Sweep(connection, Report(source, now, is_first, scopes), follows_gap=follows_gap)
 
 
 async def record(db: Database, report: Report, *, lost_events: bool | None) -> None:
@@ -190,3 +196,7 @@ async def record(db: Database, report: Report, *, lost_events: bool | None) -> N
         report,
         lost_events,
     )
+
+
+async def forget_lost_events(db: Database, source: str) -> None:
+    await db.fetch("UPDATE sources SET drift_streak = 0, drifts_since_event = 0 WHERE name = $1", source)

@@ -7,8 +7,10 @@ from freshdex.registry.database import Database
 from freshdex.registry.history import SECONDS, STAGES
 
 _MEANS = ", ".join(f"'{name}', avg({seconds}) FILTER (WHERE is_timed)" for name, seconds in STAGES.items())
+# What is withheld would count again at every retry.
 _DRIFT = ", ".join(
-    f"sum((details -> '{kind}')::bigint)::bigint AS {kind}" for kind in ("missing", "stale", "orphaned", "altered")
+    f"sum((details -> '{kind}')::bigint * ((details -> 'withheld')::bigint = 0)::int)::bigint AS {kind}"
+    for kind in ("missing", "stale", "orphaned", "altered")
 )
 
 

@@ -91,6 +91,10 @@ class SourceSettings(Section):
     def shortest_budget(self) -> float:
         return min(_BUDGETS[tier] for tier in (self.tier, *self.tiers.values()))
 
+    @property
+    def longest_budget(self) -> float:
+        return max(_BUDGETS[tier] for tier in (self.tier, *self.tiers.values()))
+
     def lane(self, doc_id: str) -> Lane:
         """Where a live edit goes."""
         return Lane.URGENT if self.tier_of(doc_id) == "critical" else Lane.NORMAL

@@ -61,6 +61,9 @@ def _ages(source: Source[Any], survey: Survey) -> Finding:
     how = f"{best.name} verifies it every {describe_duration(best.interval)}"
     if lag:
         how += f", and read_lag adds {describe_duration(lag)}"
+    if best.worst_age < budget and best.key != "poll_interval" and not survey.is_complete:
+        cause = f"the budget of {describe_duration(budget)} may be met: {how}, but no whole listing was timed"
+        return Finding("warn", cause, "A sweep must take under half of the budget: see `freshdex sweep`.")
     if best.worst_age < budget:
         return Finding("ok", f"the budget of {describe_duration(budget)} can be met: {how}")
     if (work := best.least_worst_age - lag) >= 1:

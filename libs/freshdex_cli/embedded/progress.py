@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from freshdex.config import Config
 from freshdex.errors import FreshdexError, TransientError
+from freshdex.measures.status import limits_of
 from freshdex.registry import limits, status
 from freshdex.registry.database import Database
 from freshdex.runtime.context import patiently, register, server_address
@@ -56,12 +57,11 @@ async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dic
     with closing(db), Progress(*columns, console=console.terminal, transient=True, disable=not is_terminal) as bar:
         generation = await patiently(lambda: register(db, config))
         task = bar.add_task("", total=None)
-        ceilings = {name: source.seconds_until_readers_expire for name, source in config.sources.items()}
         total, next_line_at = 0, 0.0
         while True:
             asked_at = time.monotonic()
             with suppress(TransientError):
-                sources = await status.sources(db, generation, ceilings)
+                sources = await status.sources(db, generation, limits_of(config))
                 if not (pending := sum(map(_under_way, sources.values()))):
                     return sources
                 budget = config.embedder.tokens_per_hour

@@ -37,7 +37,7 @@ def counts(source: dict[str, Any]) -> str:
 
 
 def is_over_budget(source: dict[str, Any]) -> bool:
-    return bool((source["oldest_age_seconds"] or 0) > source["budget_seconds"])
+    return bool(source["stale"])
 
 
 def _source(name: str, source: dict[str, Any]) -> str:
@@ -51,7 +51,8 @@ def _freshness(source: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "lag", source["lag"]["summary"]
     if (oldest := source["oldest_age_seconds"]) is not None:
         verdict = "over" if is_over_budget(source) else "within"
-        budget = describe_duration(source["budget_seconds"])
+        is_shortest = is_over_budget(source) or oldest <= source["budget_seconds"]
+        budget = describe_duration(source["budget_seconds"]) if is_shortest else "its tier"
         yield "oldest", f"verified {describe_age(oldest)} ago, {verdict} the budget of {budget}"
     if (coverage := source["coverage"]) is not None and coverage < 1:
         yield "coverage", f"{math.floor(round(coverage * 1000, 6)) / 10:g}% of its known documents are served"

@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 from collections.abc import Mapping, Sequence
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
@@ -47,15 +47,21 @@ class TermWeights:
                 self._expires_at = time.monotonic() + _SAMPLE_SECONDS * (len(sample) / _SAMPLE) ** 2
 
 
-def combine(queries: Sequence[Query], rankings: Sequence[Ranking], shown: Mapping[int, Hit], depth: int) -> Ranking:
-    """One ranking of the rows that may be shown, the same as if Milvus had held the newest ones too."""
+def combine(
+    queries: Sequence[Query], rankings: Sequence[Ranking], shown: Mapping[int, Hit], depth: int, fused: int
+) -> Ranking:
+    """One ranking of the rows that may be shown, the same as if Milvus had held the newest ones too.
+
+    Only the first `fused` of two rankings count, so that no score depends on what else Milvus was asked for or found.
+    """
     if newest := [hit for hit in shown.values() if hit.is_new]:
         merged = (_score(query, newest) | ranking for query, ranking in zip(queries, rankings, strict=True))
         rankings = [dict(_best_first(ranking)[:depth]) for ranking in merged]
     if len(queries) == 1:
         return {row: score for row, score in rankings[0].items() if row in shown}
     # Each candidate is scored both ways, which ranks as well as three times as many candidates would.
-    candidates = [shown[row] for row in dict.fromkeys(chain(*rankings)) if row in shown]
+    best = (islice(filter(shown.__contains__, ranking), fused) for ranking in rankings)
+    candidates = [shown[row] for row in dict.fromkeys(chain(*best))]
     return _fuse(*(_score(query, candidates) for query in queries))
 
 

@@ -113,7 +113,8 @@ class Searcher:
                 if not is_wary:
                     is_wary, depth = True, _depth(request, is_wary=True)
                     continue
-            results, was_overtaken = _page(shown, combine(queries, rankings, shown, depth), request.limit, elapsed)
+            scores = combine(queries, rankings, shown, depth, _depth(request, is_wary=False) + _dead(shown))
+            results, was_overtaken = _page(shown, scores, request.limit, elapsed)
             if (was_overtaken or any(hit.state is None for hit in checked)) and retries:
                 retries -= 1
             elif depth < MAX_CANDIDATES and any(_is_crowded(one, shown, depth, request.limit) for one in rankings):
@@ -192,6 +193,11 @@ def _is_shown(hit: Hit, reader: Reader, facets: list[set[str]]) -> bool:
         return False
     own = filters.facets(hit.document.metadata or {}) if facets else set()
     return all(own & wanted for wanted in facets)
+
+
+def _dead(shown: Mapping[int, Hit]) -> int:
+    """Rows of readable documents that take a candidate's place, and may yield no result."""
+    return sum(hit.state != "live" for hit in shown.values())
 
 
 def _is_crowded(ranking: Ranking, shown: Mapping[int, Hit], depth: int, limit: int) -> bool:

@@ -9,7 +9,6 @@ _AT_ONCE = 1000
 _SEARCHES_IN_FLIGHT = 1.0
 """Seconds for which a retired row stays known, so that a search that found it can tell whose it was."""
 _LONGEST_SEARCH = 300.0
-_TOMBSTONE_LIFE = 30 * 86400.0
 
 
 async def collect(runtime: Runtime, index: Index) -> None:
@@ -28,5 +27,5 @@ async def erase(runtime: Runtime) -> None:
         pass
     while await history.forget(runtime.db, runtime.config.keep_history, _AT_ONCE):
         pass
-    while await garbage.drop_tombstones(runtime.db, _TOMBSTONE_LIFE, _AT_ONCE):
+    while await garbage.drop_tombstones(runtime.db, runtime.config.keep_history, _AT_ONCE):
         pass

@@ -33,7 +33,9 @@ def readings_of(name: str, source: Mapping[str, Any]) -> Iterator[Reading]:
         if value is not None:
             yield Reading(gauge, float(value), {"source": name, **labels})
 
-    counts = {state: source[state] for state in ("pending", "retrying", "failed", "blocked", "readers_expired")}
+    counts = {
+        state: source[state] for state in ("pending", "retrying", "stale", "failed", "blocked", "readers_expired")
+    }
     counts |= {"served": source["documents"], "withheld": source["withheld"] - source["blocked"]}
     for state, count in counts.items():
         yield from read(Gauge.DOCUMENTS, count, state=state)

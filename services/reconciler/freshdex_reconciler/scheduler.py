@@ -7,7 +7,7 @@ from typing import Any
 from opentelemetry.trace import SpanKind
 
 from freshdex.errors import FreshdexError, TransientError, describe
-from freshdex.registry import schedule
+from freshdex.registry import schedule, sweeps
 from freshdex.runtime.context import Runtime, patiently
 from freshdex.sources import Scoped
 from freshdex.telemetry.traces import continue_trace
@@ -32,6 +32,8 @@ class Scheduler:
         for name, source in runtime.sources.items():
             # A new configuration or version may take what the last one refused.
             await patiently(partial(runtime.retry_failures, name))
+            if source.announces == "nothing":
+                await patiently(partial(sweeps.forget_lost_events, runtime.db, name))
             if isinstance(source, Scoped) and (every := self._intervals[name] / _SCOPE_SWEEPS_PER_SWEEP) >= 1:
                 supervisor.every(every / 10, f"scopes-{name}", partial(self._sweep_scopes, name, source, every))
             if seconds := source.settings.seconds_between_deep_sweeps:

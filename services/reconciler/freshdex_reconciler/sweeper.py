@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 import structlog
@@ -33,12 +34,13 @@ class Sweeper:
         self._name = name
         self._source = runtime.sources[name]
         self._settings = runtime.config.sources[name]
+        self._read_lag = self._settings.read_lag or 0.0
 
     async def sweep(self, *, confirm_empty: bool = False) -> Report:
         with span("sweep", {"source": self._name}):
             async with sweeps.begin(self._runtime.db, self._name) as sweep:
                 await self._sweep_whole(sweep, confirm_empty=confirm_empty)
-                return await self._record(sweep.report)
+                return sweep.report
 
     async def sweep_if_due(self) -> None:
         db = self._runtime.db
@@ -47,7 +49,6 @@ class Sweeper:
             if await schedule.due(db, {self._name: self._settings.seconds_between_sweeps}):
                 with span("sweep", {"source": self._name}):
                     await self._sweep_whole(sweep)
-                    await self._record(sweep.report)
 
     async def sweep_scopes(self, source: Scoped, scopes: list[str]) -> None:
         """It repairs, and verifies nothing."""
@@ -64,13 +65,13 @@ class Sweeper:
                 if report.listed:
                     await self._repair(sweep)
                 else:  # only a sweep of the whole can tell a deleted folder from a source that is away
-                    await sweep.compare()
+                    await sweep.compare(self._read_lag)
                     if report.orphaned:
                         await schedule.request(self._runtime.db, [self._name])
                     return
                 report.seconds = round(time.monotonic() - started, 3)
                 if any(report.drift.values()):
-                    await self._record(report)
+                    await self._record(report, lost_events=self._lost_events(sweep) or None)
 
     async def sweep_deeply(self, *, confirm_empty: bool = False, if_older_than: float | None = None) -> Report | None:
         """Ordinary sweeps go on while it reads."""
@@ -88,7 +89,9 @@ class Sweeper:
                     report.problem = await self._read_all(report)
                     report.seconds = round(time.monotonic() - started, 3)
                     await deep_sweeps.finish(db, report, self._verified_through(report))
-                return await self._record(report)
+                    reading = replace(report, missing=0, stale=0, orphaned=0)  # the listing has its own record
+                    await self._record(reading, lost_events=self._lacks_events(reading) or None)
+                return report
 
     async def _sweep_whole(self, sweep: Sweep, *, confirm_empty: bool = False) -> None:
         started, report = time.monotonic(), sweep.report
@@ -99,9 +102,10 @@ class Sweeper:
             await self._repair(sweep)
         report.seconds = round(time.monotonic() - started, 3)
         await sweep.finish(self._verified_through(report) if self._settings.trust_versions else None)
+        await self._record(report, lost_events=self._lost_events(sweep))
 
     def _verified_through(self, report: Report) -> datetime | None:
-        return None if report.problem else report.started_at - timedelta(seconds=self._settings.read_lag or 0.0)
+        return None if report.problem else report.started_at - timedelta(seconds=self._read_lag)
 
     async def _list(self, sweep: Sweep, pages: AsyncIterator[Sequence[Listed]]) -> None:
         report = sweep.report
@@ -131,7 +135,7 @@ class Sweeper:
             log.warning("source is empty", source=self._name, reason=report.problem)
 
     async def _repair(self, sweep: Sweep) -> None:
-        await sweep.compare()
+        await sweep.compare(self._read_lag)
         if self._lacks_events(sweep.report):
             await self._await_events(sweep)
         for lane, unlisted in ((Lane.REMOVAL, True), (Lane.BULK, False)):
@@ -145,6 +149,12 @@ class Sweeper:
         return (
             not report.first and announces != "nothing" and report.missing + report.stale + report.altered + deletes > 0
         )
+
+    def _lost_events(self, sweep: Sweep) -> bool | None:
+        """None if the sweep cannot tell."""
+        if self._lacks_events(sweep.report):
+            return None if sweep.follows_gap else True
+        return None if sweep.report.problem else False
 
     async def _await_events(self, sweep: Sweep) -> None:
         deadline = time.monotonic() + self._settings.event_delay
@@ -164,20 +174,19 @@ class Sweeper:
                 if await limits.is_paused(db, self._name):
                     return "the source was paused before every document was read"
                 await asyncio.sleep(_LOOK_EVERY)
-                waiting, failing, altered = await deep_sweeps.progress(db, self._name, ids, report.started_at)
-            after, unreadable, report.altered = ids[-1], unreadable + failing, report.altered + altered
+                waiting, failing, unread, altered = await deep_sweeps.progress(db, self._name, ids, report.started_at)
+            after, unreadable, report.altered = ids[-1], unreadable + failing + unread, report.altered + altered
             if failing == _READ_AT_ONCE:
                 break
-        return f"at least {unreadable:,} of its documents could not be read yet" if unreadable else None
+        return f"at least {unreadable:,} of its documents could not be read" if unreadable else None
 
-    async def _record(self, report: Report) -> Report:
-        lost_events = self._lacks_events(report) or (None if report.problem or report.scopes else False)
+    async def _record(self, report: Report, *, lost_events: bool | None) -> None:
         await sweeps.record(self._runtime.db, report, lost_events=lost_events)
         depth = "deep" if report.deep else "scopes" if report.scopes else "whole"
         labels = {"source": self._name}
         metrics.sweep_duration.record(report.seconds, labels | {"depth": depth, "complete": report.problem is None})
         for kind, count in report.drift.items():
-            metrics.drift.add(0 if report.first else count, labels | {"kind": kind})
+            metrics.drift.add(0 if report.first or report.withheld else count, labels | {"kind": kind})
         log.info(
             "swept", source=self._name, depth=depth, listed=report.listed, complete=report.complete, **report.drift
         )
@@ -185,4 +194,3 @@ class Sweeper:
             await self._runtime.bus.publish_drift(self._name, report)
         except TransientError as error:
             log_failure("drift not published", error, source=self._name)
-        return report

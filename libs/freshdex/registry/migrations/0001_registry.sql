@@ -203,6 +203,8 @@ CREATE TABLE documents (
     verified_at timestamptz,
     verified_by text,
     withheld_at timestamptz,
+    -- Of its tier, at its last fetch.
+    budget float8,
     UNIQUE (source, doc_id)
 ) WITH (fillfactor = 80);
 CREATE INDEX documents_to_observe ON documents (source, lane, due_at) WHERE wanted > done;
@@ -357,7 +359,7 @@ SELECT
     p.readers AS published_readers,
     d.readers AS observed_readers,
     d.version AS observed_version,
-    d.fetched_at, d.claimed_at, p.rule, s.paused AS is_paused,
+    d.fetched_at, d.claimed_at, d.budget, p.rule, s.paused AS is_paused,
     -- A check that nothing but a reader or the clock has asked for is no sign of a change.
     CASE WHEN d.wanted > d.done THEN d.on_spec ELSE d.reason IS NULL END
         AND p.wanted > p.done IS NOT TRUE AND d.withheld_at IS NULL AS is_in_order,
@@ -466,6 +468,7 @@ CREATE TABLE history (
     words_embedded integer,
     words_changed integer
 ) WITH (fillfactor = 80);
+CREATE INDEX history_by_time ON history (at);
 CREATE INDEX history_of_document ON history (document, revision) WHERE document IS NOT NULL;
 CREATE INDEX history_of_source ON history (source, kind, at) WHERE document IS NULL;
 CREATE INDEX history_of_changes ON history (source, is_backfill, at) WHERE is_backfill IS NOT NULL;
@@ -495,8 +498,12 @@ DECLARE
     -- NULL stands for the configured readers.
     lost text[] = ARRAY(SELECT unnest(OLD.readers) EXCEPT SELECT unnest(NEW.readers) ORDER BY 1);
 BEGIN
-    IF cardinality(lost) > 0 OR (OLD.readers IS NULL AND NEW.readers IS NOT NULL) THEN
-        PERFORM add_to_history(NEW, 'revoked', jsonb_build_object('principals', nullif(lost, '{}')));
+    IF (cardinality(lost) > 0 OR (OLD.readers IS NULL AND NEW.readers IS NOT NULL))
+        AND 'everyone' = ANY(NEW.readers) IS NOT TRUE
+    THEN
+        PERFORM add_to_history(NEW, 'revoked', jsonb_build_object(
+            'principals', nullif(lost, '{}'), 'now_configured', NEW.readers IS NULL
+        ));
     END IF;
     IF (OLD.withheld_at IS NULL) <> (NEW.withheld_at IS NULL) THEN
         PERFORM add_to_history(NEW, CASE WHEN NEW.withheld_at IS NULL THEN 'restored' ELSE 'withheld' END, '{}');

@@ -2,16 +2,16 @@
 
 const alerted = (...names) => (source) => source.alerts.some((alert) => names.includes(alert.name));
 
-export const isOverBudget = (source) => source.age > source.budget_seconds;
+export const isOverBudget = (source) => source.stale > 0;
 
 const STATES = [
   ["bad", "Unreadable", alerted("unhealthy")],
   ["bad", "Missing events", alerted("drift", "no_events")],
   ["bad", "Not swept", alerted("sweeps")],
   ["bad", "Lagging", alerted("lag")],
+  ["bad", "Over budget", isOverBudget],
   ["bad", "Withholding", alerted("withheld")],
   ["warn", "Paused", (source) => source.paused],
-  ["warn", "Over budget", isOverBudget],
   ["warn", "Throttled", (source) => source.throttled_until],
   ["warn", "Has failures", (source) => source.failures.length],
   ["busy", "Indexing", (source) => !source.listed_at || (source.pending && source.coverage < 0.95)],

@@ -7,6 +7,7 @@ import { sourceLink } from "./basics.js";
 const TITLES = {
   drift: "Events are being lost",
   no_events: "No events are arriving",
+  stale: "Stale documents are being served",
   lag: "Changes are late",
   unhealthy: "Unreadable",
   sweeps: "Sweeps have stopped",
