@@ -21,7 +21,7 @@ from freshdex.telemetry.setup import telemetry
 _LOG_LEVELS = ("debug", "info", "warning", "error")
 
 
-def run_service(name: str, config: Config, host: str, port: int, *, supervised: bool) -> None:
+def run_service(name: str, config: Config, host: str, port: int, *, linger: float, supervised: bool) -> None:
     if name == "query" and config.is_open and not is_loopback(host):
         raise ConfigError(
             f"anyone who reaches {host or 'this host'} could read every document: configure [keys] or [oidc] first"
@@ -32,7 +32,7 @@ def run_service(name: str, config: Config, host: str, port: int, *, supervised: 
     service = package.SERVICE_OF_STACK if supervised and name == "query" else package.SERVICE
     conceal(config)
     with telemetry(name, level):
-        uvloop.run(until_signalled(_serve(service, config, host, port)))
+        uvloop.run(until_signalled(_serve(service, config, host, port, linger)))
 
 
 async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
@@ -52,7 +52,11 @@ async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
         await task
 
 
-async def _serve(service: Service[Any], config: Config, host: str, port: int) -> None:
-    async with serving(service, config, host, port):
+async def _serve(service: Service[Any], config: Config, host: str, port: int, linger: float) -> None:
+    async with serving(service, config, host, port) as running:
         gc.freeze()  # or each full collection stalls a request while it walks the imported libraries
-        await asyncio.Event().wait()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            running.is_leaving = True
+            await asyncio.sleep(linger)  # a load balancer learns of the stop a little later

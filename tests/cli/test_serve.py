@@ -2,6 +2,7 @@
 
 from contextlib import AsyncExitStack
 
+import aiohttp
 import orjson
 import pytest
 
@@ -61,3 +62,21 @@ async def test_a_change_is_traced_from_the_watch_to_the_flip(new_stack, tmp_path
     events = list(map(orjson.loads, services["reconciler"].output.splitlines()))
     swept = {event["trace_id"] for event in events if event["event"] == "swept"}
     assert swept == {span.trace for span in collector.named("sweep")}
+
+
+async def test_a_service_that_lingers_is_not_ready_and_still_answers(stack, tmp_path):
+    text = CONFIG.format(servers=stack.config.servers, embedder=stack.embedder, folder=stack.folder)
+    (tmp_path / "freshdex.toml").write_text(text.replace('"any"', '"hashed-words"'))
+    await stack.put("a.md", "apple")
+    async with Command.running("serve", "query", "--linger", 5, cwd=tmp_path) as query:
+        await eventually(query.is_ready, timeout=90)
+        query.process.terminate()
+
+        async def is_leaving():
+            return not await query.is_ready()
+
+        await eventually(is_leaving)
+        async with aiohttp.ClientSession() as session:
+            response = await session.post(f"{query.url}/v1/search", json={"query": "apple"})
+            assert (len((await response.json())["results"]), response.headers["Connection"]) == (1, "close")
+    assert query.process.returncode == 0

@@ -33,3 +33,16 @@ async def test_a_hint_that_cannot_be_stored_is_not_acknowledged(stack, monkeypat
     monkeypatch.setattr(hints, "raise_wanted", unavailable)
     status, problem = await stack.request("POST", "/v1/hints", {"source": "docs", "ids": ["a.md"]})
     assert (status, problem["detail"]) == (503, "Postgres is not available")
+
+
+async def test_searches_and_webhooks_keep_their_replicas_while_nats_is_away(on_cms, cms, monkeypatch):
+    stack = await on_cms()
+    with monkeypatch.context() as patch:
+        patch.setattr("freshdex.bus.Bus.is_connected", False)
+        assert [await stack.running[name].waiting_for() for name in ("detector", "worker")] == [
+            None,
+            "NATS is not available",
+        ]
+        cms.put("a", "apple")
+        assert (await stack.hook("a"), await stack.found("apple")) == (200, set())
+    await stack.shows("apple", "a")

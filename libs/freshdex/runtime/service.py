@@ -35,6 +35,8 @@ class Service(Generic[StateT]):
     routes: Sequence[Route[StateT]] = ()
     metrics: Callable[[StateT, web.Request], Awaitable[bytes]] | None = None
     """For a service that does not show all its metrics to all."""
+    needs_bus: bool = True
+    """False for one that does its job through the registry while NATS is away."""
 
 
 class Running(Generic[StateT]):
@@ -42,14 +44,17 @@ class Running(Generic[StateT]):
         self._service = service
         self.started: tuple[Runtime, StateT] | None = None
         self.port = 0
+        self.is_leaving = False
 
     async def waiting_for(self) -> str | None:
         if self.started is None:
             return "the service is starting"
+        if self.is_leaving:
+            return "the service is stopping"
         runtime, _ = self.started
         try:
             await runtime.db.now()
-            if not runtime.bus.is_connected:
+            if self._service.needs_bus and not runtime.bus.is_connected:
                 return "NATS is not available"
             for check in runtime.readiness:
                 if reason := await check():
@@ -78,7 +83,10 @@ class Running(Generic[StateT]):
             raise TransientError("the service is starting")
         runtime, state = self.started
         with runtime.supervisor.job():
-            return await route.handler(state, request)
+            response = await route.handler(state, request)
+        if self.is_leaving:
+            response.force_close()  # so that the caller's next request goes to another replica
+        return response
 
 
 @asynccontextmanager

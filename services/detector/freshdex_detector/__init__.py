@@ -30,4 +30,4 @@ async def start(runtime: Runtime) -> Hooks:
     return hooks
 
 
-SERVICE = Service("detector", start, ROUTES)
+SERVICE = Service("detector", start, ROUTES, needs_bus=False)

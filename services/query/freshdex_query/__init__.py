@@ -31,6 +31,6 @@ async def start(runtime: Runtime, *, await_stack: bool = False) -> Api:
 
 
 ROUTES = [*(operation.route() for operation in OPERATIONS), OPENAPI_ROUTE, *DASHBOARD_ROUTES]
-SERVICE = Service("query", start, ROUTES, own_metrics)
+SERVICE = Service("query", start, ROUTES, own_metrics, needs_bus=False)
 SERVICE_OF_STACK = Service("query", partial(start, await_stack=True), ROUTES, partial(stack_metrics, StackMetrics()))
 """As `freshdex up` runs it: ready only when the other services are, and with their metrics."""
