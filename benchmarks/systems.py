@@ -88,9 +88,11 @@ async def _ask(process: asyncio.subprocess.Process, *command: object) -> Any:
 
 
 @asynccontextmanager
-async def run_freshdex(home: Path, embedder: HashingEmbedder | None) -> AsyncIterator[Freshdex]:
+async def run_freshdex(
+    home: Path, embedder: HashingEmbedder | None, tables: dict[str, Any] | None = None
+) -> AsyncIterator[Freshdex]:
     """With no embedder, it uses the default local model."""
-    write_config(home, {"embedder": embedder.settings if embedder else {}})
+    write_config(home, {"embedder": embedder.settings if embedder else {}} | (tables or {}))
     async with Command.running("up", "docs", cwd=home) as up, aiohttp.ClientSession(raise_for_status=True) as session:
         await up.prints("Ready")
         yield Freshdex(up, session)
