@@ -5,4 +5,5 @@ def write_config(folder, tables):
     """`freshdex.toml`, from flat tables of strings, numbers and lists. A table's name may have dots."""
     with Path(folder, "freshdex.toml").open("w") as file:
         for name, table in tables.items():
-            file.writelines([f"[{name}]\n", *(f"{key} = {value!r}\n" for key, value in table.items())])
+            file.write(f"[{name}]\n")
+            file.writelines(f"{key} = {value!r}\n" for key, value in table.items() if value is not None)
