@@ -6,6 +6,7 @@ from email.utils import mktime_tz, parsedate_tz
 import aiohttp
 from yarl import URL
 
+from freshdex import trust
 from freshdex.errors import TransientError, describe
 
 _LONGEST_PAUSE = 3600.0
@@ -15,6 +16,7 @@ _DOWNLOAD_BYTES = 100_000
 
 def open_session(*, timeout: float, bearer: str | None = None) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=trust.context() or True),
         headers={"Authorization": f"Bearer {bearer}"} if bearer else None,
         timeout=aiohttp.ClientTimeout(total=timeout),
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import orjson
 
+from freshdex import trust
 from freshdex.config import Config, read_config_file, validate_config
 from freshdex.errors import ConfigError
 from freshdex.sources import SourceSettings
@@ -29,7 +30,7 @@ def load_config(file: Path | None, folders: Sequence[Path] = (), data_dir: Path 
         _add_folder(sources, FolderSettings(path=folder))
     if data_dir:
         sources = {name: _without(source, data_dir) for name, source in sources.items()}
-    return validate_config(vars(config) | {"sources": sources}, file)
+    return _in_force(validate_config(vars(config) | {"sources": sources}, file))
 
 
 def require_sources(config: Config) -> None:
@@ -41,12 +42,17 @@ def require_sources(config: Config) -> None:
 
 def inherited_config() -> Config:
     """What `freshdex up` started with. A restarted service must not read a file that has changed since."""
-    return validate_config(orjson.loads(sys.stdin.buffer.readline()))
+    return _in_force(validate_config(orjson.loads(sys.stdin.buffer.readline())))
 
 
 def refuse_undecodable(path: Path) -> None:
     if to_id(str(path)) != str(path):
         raise ConfigError(f"the path {to_id(str(path))} is not valid UTF-8: rename it, or link to it")
+
+
+def _in_force(config: Config) -> Config:
+    trust.use(config.ca_file)
+    return config
 
 
 def _add_folder(sources: dict[str, SourceSettings], folder: FolderSettings) -> None:

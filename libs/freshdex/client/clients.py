@@ -43,6 +43,12 @@ class _Base:
         """`url` and `key` default to FRESHDEX_URL and FRESHDEX_API_KEY. `timeout` adds to any that a call names."""
         self._calls = Calls(Address(url, key), timeout)
 
+    def _options(self) -> dict[str, Any]:
+        """Loopback takes no proxy from the environment, and still takes SSL_CERT_FILE."""
+        address = self._calls.address
+        verify = httpx2.create_ssl_context() if address.url.startswith("https:") else True
+        return {"trust_env": not address.is_loopback, "verify": verify}
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._calls.address.url!r})"
 
@@ -78,7 +84,7 @@ class Client(_Base):
 
     @cached_property
     def _pool(self) -> httpx2.Client:
-        return httpx2.Client(trust_env=not self._calls.address.is_loopback)
+        return httpx2.Client(**self._options())
 
     def close(self) -> None:
         self._pool.close()
@@ -124,7 +130,7 @@ class AsyncClient(_Base):
         if (loop := asyncio.get_running_loop()) not in self._pools:
             for ended in [other for other in list(self._pools) if other.is_closed()]:
                 self._pools.pop(ended, None)
-            self._pools[loop] = httpx2.AsyncClient(trust_env=not self._calls.address.is_loopback)
+            self._pools[loop] = httpx2.AsyncClient(**self._options())
         return self._pools[loop]
 
     async def aclose(self) -> None:

@@ -12,6 +12,7 @@ from obstore.exceptions import BaseError
 from obstore.store import AzureStore, GCSStore, S3Store
 from yarl import URL
 
+from freshdex import trust
 from freshdex.content.parse import media_type_of
 from freshdex.content.parsed import PLAIN
 from freshdex.domain import Listed
@@ -102,6 +103,8 @@ class ObjectSource(Source[SettingsT]):
     @cached_property
     def _store(self) -> Store:
         client = {"timeout": timedelta(seconds=self.settings.timeout), "allow_http": True}
+        if authorities := trust.private():  # obstore adds them to its own
+            client["root_certificate"] = authorities.read_text()
         return self._open(client_options=client, retry_config=_RETRIES)
 
     async def _pages(self, prefix: str) -> AsyncIterator[Sequence["ObjectMeta"]]:
