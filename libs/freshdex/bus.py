@@ -16,10 +16,11 @@ import structlog
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
-from nats.js.errors import NotFoundError, ServiceUnavailableError
+from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from freshdex.domain import Queue, Queued, Stage, digest
 from freshdex.errors import ConfigError, TransientError, describe
+from freshdex.natsclient import Access, Link
 from freshdex.telemetry.traces import trace_headers
 
 log = structlog.get_logger()
@@ -30,6 +31,8 @@ EVENT_LIFE = 7 * 86400
 
 _TIMEOUT = 2.0
 _TOP_UP_TIMEOUT = 0.01
+_NO_LEADER = 10008
+_NOT_CLUSTERED = 10074
 
 
 class Delivery:
@@ -68,48 +71,36 @@ class Consumer:
 class Bus:
     """Raises `TransientError` for whatever may pass by itself."""
 
-    def __init__(self, client: Client, installation: str) -> None:
-        self._client = client
-        self._jetstream = client.jetstream(timeout=_TIMEOUT)
-        self._prefix = f"freshdex.{installation}"
-        self._work_stream = f"freshdex_{installation}_work"
-        self._drift_stream = f"freshdex_{installation}_drift"
-        self._change_stream = f"freshdex_{installation}_changes"
+    def __init__(self, link: Link, prefix: str, installation: str, replicas: int) -> None:
+        self._link = link
+        self._replicas = replicas
+        self._prefix = f"{prefix}.{installation}"
+        self._work_stream = f"{prefix}_{installation}_work"
+        self._drift_stream = f"{prefix}_{installation}_drift"
+        self._change_stream = f"{prefix}_{installation}_changes"
 
     @classmethod
-    async def connect(cls, url: str, installation: str) -> Self:
-        client = Client()
-        failure: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+    async def connect(cls, access: Access, prefix: str, installation: str, replicas: int) -> Self:
+        await (link := Link(access)).open()
+        return cls(link, prefix, installation, replicas)
 
-        async def on_error(error: Exception) -> None:
-            if not failure.done():
-                failure.set_result(error)
+    @property
+    def _client(self) -> Client:
+        return self._link.client
 
-        # Asked to reconnect for ever, the client would also retry the first connection without a word.
-        connecting = asyncio.ensure_future(
-            client.connect(url.split(","), max_reconnect_attempts=-1, reconnect_time_wait=0.25, error_cb=on_error)  # type: ignore[arg-type]
-        )
-        try:
-            either: list[asyncio.Future[Any]] = [connecting, failure]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-            error = connecting.exception() if connecting.done() else failure.result()
-        finally:
-            connecting.cancel()
-        if error is None:
-            return cls(client, installation)
-        if isinstance(error, OSError | TimeoutError):
-            raise TransientError(f"NATS is not available: {describe(error)}") from error
-        raise ConfigError(f"cannot use servers.nats: {describe(error)}") from error
+    @property
+    def _jetstream(self) -> JetStreamContext:
+        return self._client.jetstream(timeout=_TIMEOUT)
 
     @property
     def is_connected(self) -> bool:
         return self._client.is_connected
 
     async def close(self) -> None:
-        with suppress(nats.errors.Error, OSError, RuntimeError):
-            await self._client.close()
+        await self._link.close()
 
-    async def ensure_streams(self) -> None:
+    async def ensure_streams(self, *, rescale: bool = False) -> None:
+        """Only a start rescales, or old and new replicas of a service would undo each other. Consumers follow."""
         streams = (
             api.StreamConfig(
                 self._work_stream, subjects=[f"{self._prefix}.work.>"], retention=api.RetentionPolicy.WORK_QUEUE
@@ -120,9 +111,26 @@ class Bus:
         with _outages():
             for stream in streams:
                 try:
-                    await self._jetstream.stream_info(str(stream.name))
-                except NotFoundError:
-                    await self._jetstream.add_stream(stream)
+                    await self._ensure(stream, rescale)
+                except APIError as error:
+                    if error.err_code == _NOT_CLUSTERED:
+                        raise self._no_cluster() from error
+                    raise
+
+    async def _ensure(self, stream: api.StreamConfig, rescale: bool) -> None:
+        try:
+            found = await self._jetstream.stream_info(str(stream.name))
+        except NotFoundError:
+            await self._jetstream.add_stream(stream, num_replicas=self._replicas)
+            return
+        if rescale and found.config.num_replicas != self._replicas:
+            if self._replicas > 1 and not (found.cluster and found.cluster.name):  # 2.9 would say yes, and keep one
+                raise self._no_cluster()
+            await self._jetstream.update_stream(found.config, num_replicas=self._replicas)
+            log.info("stream rescaled", stream=stream.name, replicas=self._replicas)
+
+    def _no_cluster(self) -> ConfigError:
+        return ConfigError(f"servers.nats_replicas is {self._replicas}, and this NATS server is not in a cluster")
 
     async def enqueue(self, stage: Stage, source: str, documents: Iterable[Queued]) -> None:
         """Wakes the workers for work that the registry holds. If that fails, the reconciler does it later."""
@@ -172,7 +180,7 @@ class Bus:
         """In order. Only the last acknowledgement is waited for, which follows the others."""
         await self.ensure_streams()
         with _outages():
-            reconnects = self._client.stats["reconnects"]
+            connection = self._client, self._client.stats["reconnects"]
             for event in events:
                 publish = self._jetstream.publish if event is events[-1] else self._client.publish
                 await publish(
@@ -180,7 +188,7 @@ class Bus:
                     orjson.dumps(event, option=orjson.OPT_UTC_Z),
                     headers={"Nats-Msg-Id": str(event["cursor"])},
                 )
-        if self._client.stats["reconnects"] != reconnects:
+        if (self._client, self._client.stats["reconnects"]) != connection:
             raise TransientError("NATS was away while changes were published")
 
     async def request(self, topic: str, body: object, timeout: float) -> Any:
@@ -206,6 +214,7 @@ class Bus:
             async with asyncio.TaskGroup() as replies:
                 async for message in subscription.messages:
                     replies.create_task(reply(message))
+            raise TransientError("NATS is not available: it closed the connection")
         finally:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
@@ -224,21 +233,24 @@ class Bus:
 class Probe(NamedTuple):
     version: tuple[int, int]
     has_jetstream: bool
+    is_clustered: bool
 
 
-async def probe(url: str) -> Probe:
+async def probe(access: Access) -> Probe:
     """Creates no stream."""
-    bus = await Bus.connect(url, "")
+    await (link := Link(access)).open()
     try:
-        server = bus._client.connected_server_version
+        server, has_jetstream = link.client.connected_server_version, True
         with _outages():
             try:
-                await bus._jetstream.account_info()
-            except ServiceUnavailableError:
-                return Probe((server.major, server.minor), has_jetstream=False)
-        return Probe((server.major, server.minor), has_jetstream=True)
+                await link.client.jetstream(timeout=_TIMEOUT).account_info()
+            except ServiceUnavailableError as error:
+                if error.err_code == _NO_LEADER:
+                    raise
+                has_jetstream = False
+        return Probe((server.major, server.minor), has_jetstream, "cluster" in link.client._server_info)
     finally:
-        await bus.close()
+        await link.close()
 
 
 def _by_lane(document: Queued) -> Any:

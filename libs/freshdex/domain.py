@@ -11,6 +11,7 @@ EVERYONE = "everyone"
 """The principal that every request holds."""
 
 MAX_ID_BYTES = 2048
+DEFAULT_PREFIX = "freshdex"
 
 Metadata = dict[str, Any]
 Location = dict[str, int | str]
@@ -98,10 +99,11 @@ class Generation:
     model: str
     dimensions: int
     max_tokens: int
+    prefix: str = DEFAULT_PREFIX
 
     @property
     def collection(self) -> str:
-        return f"freshdex_{self.installation}_g{self.id}"
+        return f"{self.prefix}_{self.installation}_g{self.id}"
 
 
 @dataclass(frozen=True, slots=True)

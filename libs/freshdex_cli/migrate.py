@@ -9,17 +9,19 @@ from freshdex.config import Config
 from freshdex.errors import ConfigError
 from freshdex.registry import schema
 from freshdex.registry.database import Database
-from freshdex.runtime.context import register, server_address
+from freshdex.runtime.context import patiently, register, server_address
 from freshdex.settings import unknown
+from freshdex.telemetry.redaction import conceal
+from freshdex.telemetry.setup import configure_logs
 from freshdex_cli.embedded.console import Console
 from freshdex_cli.embedded.data_dir import DataDir
 from freshdex_cli.embedded.servers import embedded_servers
 
 
-def run_migrate(config: Config, data_dir: Path, moved: Collection[str]) -> str:
+def run_migrate(config: Config, data_dir: Path, moved: Collection[str], wait: float) -> str:
     async def run() -> int:
         if config.servers.postgres:
-            return await prepare_registry(config, moved)
+            return await patiently(lambda: prepare_registry(config, moved), wait)
         if not (data_dir / "postgres").exists():
             raise ConfigError(f"servers.postgres is not configured, and {data_dir} holds no index")
         with DataDir.locked(data_dir) as directory:
@@ -27,8 +29,12 @@ def run_migrate(config: Config, data_dir: Path, moved: Collection[str]) -> str:
                 # Without the folders of `freshdex up`, a default configuration says nothing about the index.
                 return await prepare_registry(served, moved, check=bool(config.sources))
 
+    conceal(config)
+    configure_logs("warning")
     applied = asyncio.run(run())
-    return f"The registry is at schema {schema.LATEST} ({applied or 'no'} migration{'s' * (applied != 1)} applied)."
+    return (
+        f"The registry is ready for schema {schema.LATEST} ({applied or 'no'} migration{'s' * (applied != 1)} applied)."
+    )
 
 
 async def prepare_registry(config: Config, moved: Collection[str], *, check: bool = True) -> int:
@@ -36,7 +42,7 @@ async def prepare_registry(config: Config, moved: Collection[str], *, check: boo
     for name in moved:
         if name not in config.sources:
             raise ConfigError(f"--moved: {unknown('source', name, config.sources)}")
-    with closing(await Database.connect(server_address(config, "postgres"))) as db:
+    with closing(await Database.connect(server_address(config, "postgres"), config.servers.prefix)) as db:
         applied = await schema.migrate(db)
         if check:
             await register(db, config, moved)

@@ -7,7 +7,7 @@ import orjson
 import pytest
 from aiohttp import web
 
-from freshdex.config import validate_config
+from freshdex.config import Servers, validate_config
 from freshdex.errors import ConfigError
 from freshdex.index import milvus
 from freshdex.runtime.context import open_sources
@@ -49,25 +49,27 @@ async def test_a_bad_configuration_is_a_finding(tmp_path):
     assert "did you mean 'path'" in (await doctor(tmp_path))[0]["configuration"]
 
 
-async def test_configured_servers_are_only_read(new_stack, tmp_path):
+async def test_configured_servers_are_left_as_they_were(new_stack, tmp_path):
     stack = await new_stack()
     stack.write("a.md", "Apples.")
     tables = {name: stack.tables[name] for name in ("servers", "embedder")}
     write_config(tmp_path, tables)
     async with stack.jetstream() as jetstream:
         streams = (await jetstream.account_info()).streams
-        problems, output = await doctor(tmp_path, stack.folder)
+        problems, output = await doctor(tmp_path, stack.folder, "--timeout", "120")
         assert (await jetstream.account_info()).streams == streams
     assert not problems
     assert "no schema yet" in output
+    assert "filters and deletes as it must" in output
     assert "256 dimensions" in output
 
     assert await prepare_registry(stack.config, ()) > 0
+    tables["servers"] = {"postgres": stack.config.servers.postgres}
     write_config(tmp_path, tables | {"chunking": {"max_tokens": 100}})
     assert "built with chunking.max_tokens = 256" in (await doctor(tmp_path, stack.folder))[0]["postgres"]
 
     connection = await asyncpg.connect(stack.config.servers.postgres)
-    await connection.execute("INSERT INTO freshdex.migrations VALUES (999)")
+    await connection.execute("INSERT INTO freshdex.migrations VALUES (999, 999)")
     await connection.close()
     assert "Upgrade freshdex" in (await doctor(tmp_path, stack.folder))[0]["postgres"]
 
@@ -112,7 +114,7 @@ async def test_every_failure_is_told_in_time_and_without_secrets(servers, cms, t
 
 def test_a_password_that_is_taken_for_a_port_is_not_quoted():
     with pytest.raises(ConfigError, match="is not an address"):
-        milvus.probe("http://root:half/of-it@127.0.0.1:9")
+        milvus.Server(Servers(milvus="http://root:half/of-it@127.0.0.1:9"))
 
 
 SLOW = {"sweep_interval": "2h"}

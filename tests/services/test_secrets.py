@@ -96,12 +96,12 @@ async def test_no_secret_reaches_logs_traces_metrics_status_or_errors(new_stack,
             write_config(tmp_path, with_secrets(cms.url, faulty) | {"servers": servers | addresses})
 
         configure(postgres=re.sub(r":\w+@", ":hush-postgres@", servers["postgres"]))
-        seen["terminal"] += (await run("migrate", cwd=tmp_path))[2]
+        seen["terminal"] += (await run("migrate", "--wait", 0, cwd=tmp_path))[2]
         configure()
         assert (await run("migrate", cwd=tmp_path))[0] == 0
         configure(nats=re.sub(r"//.+@", "//ana:hush-nats@", servers["nats"]))
         async with Command.running("serve", "detector", cwd=tmp_path) as refused:
-            await refused.prints("servers.nats")
+            await refused.prints("Authorization Violation")
         configure(milvus=f"http://ana:hush-milvus@{faulty}")
         async with Command.running("serve", "reconciler", cwd=tmp_path) as waiting:
             await waiting.prints("Milvus")

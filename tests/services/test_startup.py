@@ -19,7 +19,7 @@ async def test_a_newer_schema_is_refused(new_stack):
     stack = await new_stack()
     await prepare_registry(stack.config, ())
     with closing(await Database.connect(stack.config.servers.postgres)) as db:
-        await db.fetch("INSERT INTO migrations VALUES ($1)", schema.LATEST + 1)
+        await db.fetch("INSERT INTO migrations VALUES ($1, $1)", schema.LATEST + 1)
     with pytest.raises(ConfigError, match="upgrade freshdex"):
         await stack.start("worker")
 

@@ -94,6 +94,11 @@ class Stack(Api):
                 started[0].supervisor.drain_seconds = 0
         await self.stop(*names)
 
+    async def refusal(self, name):
+        """Waits for a service to end by itself, and returns why."""
+        await eventually(self._tasks[name].done)
+        return str(self._tasks.pop(name).exception())
+
     def write(self, name, text):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ import structlog
 
 from freshdex.actors.right_of_way import RightOfWay
 from freshdex.domain import backoff
-from freshdex.errors import FreshdexError, TransientError, describe
+from freshdex.errors import ConfigError, FreshdexError, TransientError, describe
 from freshdex.telemetry import metrics
 
 log = structlog.get_logger()
@@ -35,19 +35,26 @@ class Supervisor:
     @asynccontextmanager
     async def running(cls) -> AsyncIterator[Self]:
         failure: Exception | None = None
-        async with asyncio.TaskGroup() as group:
-            supervisor = cls(group)
-            try:
-                yield supervisor
-            except Exception as error:  # noqa: BLE001 - raised below, where no ExceptionGroup wraps it
-                failure = error
-            finally:
-                await supervisor._stop()
+        try:
+            async with asyncio.TaskGroup() as group:
+                supervisor = cls(group)
+                try:
+                    yield supervisor
+                except Exception as error:  # noqa: BLE001 - raised below, where no ExceptionGroup wraps it
+                    failure = error
+                finally:
+                    await supervisor._stop()
+        except* ConfigError as errors:
+            failure = errors.exceptions[0]
         if failure:
             raise failure
 
     def spawn(self, name: str, actor: Callable[[], Awaitable[None]]) -> None:
         self._start(name, self._keep_alive(name, actor))
+
+    def guard(self, name: str, watch: Callable[[], Awaitable[None]]) -> None:
+        """An actor whose `ConfigError` ends all the others, and is raised by `running`."""
+        self._start(name, self._keep_alive(name, watch, ConfigError))
 
     def start_job(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         """Runs once, and outlives the actor that started it. Shutdown waits for it."""
@@ -89,13 +96,15 @@ class Supervisor:
         task.add_done_callback(self._actors.discard)
         return task
 
-    async def _keep_alive(self, name: str, actor: Callable[[], Awaitable[None]]) -> None:
+    async def _keep_alive(self, name: str, actor: Callable[[], Awaitable[None]], *fatal: type[Exception]) -> None:
         failures = 0
         while not self.draining:
             started = time.monotonic()
             try:
                 await actor()
                 return
+            except fatal:
+                raise
             except Exception as error:  # noqa: BLE001 - whatever went wrong, the actor starts again
                 failures = 0 if time.monotonic() - started > _HEALTHY_AFTER else failures
                 log_failure("actor failed", error, actor=name)

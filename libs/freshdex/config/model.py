@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, ValidationInfo, model_validator
 
 from freshdex.config.oidc import Oidc
+from freshdex.domain import DEFAULT_PREFIX
 from freshdex.embedders.settings import DEFAULT_MAX_TOKENS, EmbedderSettings, LocalSettings, OpenAISettings
 from freshdex.settings import LocalPath, Principal, Seconds, Secret, Section, unknown
 from freshdex.sources import SourceSettings, source_class
@@ -14,11 +15,19 @@ from freshdex.sources.base import Tier
 _EMBEDDERS: dict[str, type[EmbedderSettings]] = {"local": LocalSettings, "openai": OpenAISettings}
 
 
+def _prefix(prefix: str) -> str:
+    if not re.fullmatch(r"[a-z][a-z0-9_]{0,39}", prefix):
+        raise ValueError("has up to 40 lower-case letters, digits and underscores, and starts with a letter")
+    if prefix in ("public", "information_schema") or prefix.startswith("pg_"):
+        raise ValueError("names a schema that is Postgres's own")
+    return prefix
+
+
 class Servers(Section):
     postgres: Secret | None = Field(default=None, repr=False)
     nats: Secret | None = Field(default=None, repr=False)
     milvus: Secret | None = Field(default=None, repr=False)
-    prefix: str = Field(default="freshdex", pattern=r"^[a-z][a-z0-9_]{0,39}$")
+    prefix: Annotated[str, AfterValidator(_prefix)] = DEFAULT_PREFIX
     """Names the schema, and starts the name of each stream, subject and collection."""
     nats_credentials: LocalPath | None = None
     nats_certificate: LocalPath | None = None
@@ -28,6 +37,12 @@ class Servers(Section):
     milvus_database: str | None = Field(default=None, pattern=r"^[A-Za-z_][A-Za-z0-9_]{0,254}$")
     milvus_certificate: LocalPath | None = None
     milvus_key: LocalPath | None = None
+
+    @model_validator(mode="after")
+    def _check_nats_key(self) -> Self:
+        if self.nats_key and not self.nats_certificate:
+            raise ValueError("nats_key needs nats_certificate")
+        return self
 
 
 class Key(Section):

@@ -1,21 +1,34 @@
 """Connections to the registry."""
 
-from collections.abc import AsyncIterator, Iterator
+import asyncio
+import re
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import asyncpg
 import orjson
 
+from freshdex.domain import DEFAULT_PREFIX
 from freshdex.errors import ConfigError, TransientError, describe
+from freshdex.registry import pooler
+from freshdex.registry.dsn import with_authorities
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[asyncpg.Record] | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
 else:
     Connection = asyncpg.Connection
 
-_SESSION = {"search_path": "freshdex", "jit": "off", "application_name": "freshdex"}
+Admit = Callable[[Connection, str], Awaitable[None]]
+
+_AT_STARTUP = {"application_name": "freshdex"}
+"""PgBouncer refuses most others, which are set afterwards."""
+_KEEPALIVE = {"idle": 30, "interval": 10, "count": 3}
+"""Or a machine that vanished would keep its locks, and a wait for its answer would last, for hours."""
+_SESSION = {"jit": "off"} | {f"tcp_keepalives_{name}": str(value) for name, value in _KEEPALIVE.items()}
 # Plans are cached, and one made while a table was empty would go on scanning it as it fills.
 _KEYED_SESSION = _SESSION | {
     "plan_cache_mode": "force_generic_plan",
@@ -34,36 +47,47 @@ _OUTAGES = (
     asyncpg.TransactionRollbackError,
     asyncpg.ObjectNotInPrerequisiteStateError,
     asyncpg.ReadOnlySQLTransactionError,
+    asyncpg.InvalidCachedStatementError,  # a migration has added a column
+    # A role or a database that is yet to be made gets the same answer as a wrong one.
+    asyncpg.InvalidAuthorizationSpecificationError,
+    asyncpg.InvalidCatalogNameError,
 )
 
 
 class Database:
     """Raises `TransientError` for whatever may pass by itself."""
 
-    def __init__(self, dsn: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+    _pool: "asyncpg.Pool[asyncpg.Record]"
+
+    def __init__(self, dsn: str, schema: str, admit: Admit | None) -> None:
+        self.schema = schema
+        """It also starts the name of each advisory lock, since those belong to the whole database."""
         self._dsn = dsn
-        self._pool = pool
+        self._admit = admit
+        self._is_pooled: bool | None = None
 
     @classmethod
-    async def connect(cls, dsn: str) -> Self:
-        with _outages():
-            try:
-                pool = await asyncpg.create_pool(
-                    dsn,
+    async def connect(cls, dsn: str, schema: str = DEFAULT_PREFIX, admit: Admit | None = None) -> Self:
+        """`admit` sees each new connection before it is used, and may refuse it."""
+        db = cls(with_authorities(dsn), schema, admit)
+        try:
+            with _outages():
+                db._pool = await asyncpg.create_pool(
+                    db._dsn,
                     min_size=0,
                     max_size=_POOL_SIZE,
                     timeout=_CONNECT_TIMEOUT,
                     command_timeout=120,
-                    server_settings=_KEYED_SESSION,
-                    init=_use_orjson,
+                    server_settings=_AT_STARTUP,
+                    init=partial(db._set_up, settings=_KEYED_SESSION),
                     reset=_keep_session,
                 )
-                await pool.execute("SELECT")
-            except ValueError as error:
-                raise ConfigError("servers.postgres is not an address such as postgresql://user@host/db") from error
-            except (asyncpg.InvalidAuthorizationSpecificationError, asyncpg.InvalidCatalogNameError) as error:
-                raise ConfigError(f"Postgres refused the connection: {error}") from error
-        return cls(dsn, pool)
+                await db._pool.execute("SELECT")
+        except ValueError as error:
+            if isinstance(error, asyncpg.ClientConfigurationError) and re.match(r"`ssl|root cert", error.args[0]):
+                raise ConfigError(f"servers.postgres: {error.args[0]}") from error  # others may quote a password
+            raise ConfigError("servers.postgres is not an address such as postgresql://user@host/db") from error
+        return db
 
     def close(self) -> None:
         self._pool.terminate()
@@ -87,16 +111,58 @@ class Database:
                 yield connection
 
     @asynccontextmanager
+    async def checked_connection(self) -> AsyncIterator[Connection]:
+        """Raises `ConfigError` if a pooler has begun to share sessions."""
+        with _outages():
+            async with self._pool.acquire() as connection:
+                if self._is_pooled:
+                    async with self._pool.acquire() as other:
+                        await pooler.require_session_mode(connection, other)
+                yield connection
+
+    @asynccontextmanager
     async def session(self) -> AsyncIterator[Connection]:
         """A connection of one's own, for temporary tables, advisory locks and whole-table statements."""
         with _outages():
-            connection = await asyncpg.connect(self._dsn, timeout=_CONNECT_TIMEOUT, server_settings=_SESSION)
-            try:
-                await _use_orjson(connection)
+            async with self._bare_connection() as connection:
+                await self._set_up(connection, _SESSION)
                 yield connection
-                await connection.close()
-            finally:
-                connection.terminate()
+
+    @asynccontextmanager
+    async def _bare_connection(self) -> AsyncIterator[Connection]:
+        connection = await asyncpg.connect(self._dsn, timeout=_CONNECT_TIMEOUT, server_settings=_AT_STARTUP)
+        try:
+            yield connection
+            await connection.close()
+        finally:
+            connection.terminate()
+
+    async def _set_up(self, connection: Connection, settings: Mapping[str, str]) -> None:
+        _keep_alive(connection)
+        statements = [
+            f'SET search_path = "{self.schema}"',
+            *(f"SET {name} = '{value}'" for name, value in settings.items()),
+            "SELECT WHERE pg_is_in_recovery()",
+        ]
+        try:
+            async with asyncio.timeout(_CONNECT_TIMEOUT):
+                # Before anything is set, which other clients of a shared session would inherit.
+                if self._is_pooled is None:
+                    if is_pooled := await pooler.is_between(connection):
+                        async with self._bare_connection() as other:
+                            await pooler.require_session_mode(connection, other)
+                    self._is_pooled = is_pooled
+                # After a failover, a name may still lead to the old primary, whose answers would be stale.
+                if await connection.execute(";".join(statements)) == "SELECT 1":
+                    raise TransientError("Postgres is not available: the server is a standby, not the primary")
+                if self._admit:
+                    await self._admit(connection, self.schema)
+        except TimeoutError as error:
+            connection.terminate()
+            raise TransientError(
+                "Postgres is not available: a new connection gets no answer, as when a pooler has none to spare"
+            ) from error
+        await _use_orjson(connection)
 
 
 async def pages(session: Connection, sql: str, *args: object) -> AsyncIterator[list[Any]]:
@@ -112,9 +178,19 @@ def _outages() -> Iterator[None]:
     try:
         yield
     except _OUTAGES as error:
-        if isinstance(error, ValueError):  # a bad argument, not an outage
+        if isinstance(error, ValueError) and not isinstance(error, OSError):  # a bad argument, not an outage
             raise
         raise TransientError(f"Postgres is not available: {describe(error)}") from error
+
+
+def _keep_alive(connection: Connection) -> None:
+    """asyncpg has no option for it."""
+    sock = connection._transport.get_extra_info("socket")  # type: ignore[union-attr]
+    if sock.family != socket.AF_UNIX and hasattr(socket, "TCP_KEEPIDLE"):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        options = socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL, socket.TCP_KEEPCNT
+        for option, value in zip(options, _KEEPALIVE.values(), strict=True):
+            sock.setsockopt(socket.IPPROTO_TCP, option, value)
 
 
 async def _use_orjson(connection: Connection) -> None:

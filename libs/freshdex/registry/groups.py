@@ -20,7 +20,7 @@ async def replace(db: Database, source: str, pages: AsyncIterator[Sequence[Membe
     """Changes nothing unless the listing ends, or while another replica is at it."""
     async with db.session() as connection:
         if not await connection.fetchval(
-            "SELECT pg_try_advisory_lock(hashtextextended('freshdex.groups.' || $1, 0))", source
+            "SELECT pg_try_advisory_lock(hashtextextended($1, 0))", f"{db.schema}.groups.{source}"
         ):
             return
         started_at = await connection.fetchval("SELECT now()")

@@ -37,7 +37,8 @@ async def serving_generation(db: Database, pipeline: Pipeline) -> Generation | N
             f"put that back, {_START_AFRESH}."
         )
     return Generation(
-        built["id"], built["name"], built["installation"], built["model"], built["dimensions"], built["max_tokens"]
+        **{name: built[name] for name in ("id", "name", "installation", "model", "dimensions", "max_tokens")},
+        prefix=db.schema,
     )
 
 

@@ -89,7 +89,7 @@ async def spend_tokens(db: Database, tokens: int) -> None:
 async def reserve_tokens(db: Database, costs: Sequence[int], budget: int) -> int:
     """Spends for as many of the texts as the budget still covers, and returns that number."""
     async with db.transaction() as connection:
-        await connection.execute("SELECT pg_advisory_xact_lock(hashtext('freshdex.budget'))")
+        await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", f"{db.schema}.budget")
         left = budget - await connection.fetchval(_SPENT)
         if covered := [total for total in accumulate(costs) if total <= left]:
             await connection.execute(_SPEND, covered[-1])

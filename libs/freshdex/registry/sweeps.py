@@ -164,7 +164,7 @@ class Sweep:
 async def exclusively(db: Database, what: str, source: str) -> AsyncIterator[Connection]:
     """Waits for any other replica that is doing the same to this source."""
     async with db.session() as connection:
-        await connection.execute("SELECT pg_advisory_lock(hashtextextended($1, 0))", f"freshdex.{what}.{source}")
+        await connection.execute("SELECT pg_advisory_lock(hashtextextended($1, 0))", f"{db.schema}.{what}.{source}")
         yield connection
 
 

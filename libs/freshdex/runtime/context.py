@@ -1,6 +1,8 @@
 """Connects a service to the servers that all of them share."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -15,6 +17,7 @@ from freshdex.content import PARSER_VERSION
 from freshdex.domain import Generation, Lane, Stage, Trigger, backoff, is_storable_id, lane_for_request
 from freshdex.embedders import Embedder, identify, open_embedder
 from freshdex.errors import ConfigError, TransientError, describe
+from freshdex.natsclient import Access
 from freshdex.registry import hints, installation, schema
 from freshdex.registry.database import Connection, Database
 from freshdex.registry.hints import Hinted
@@ -81,10 +84,11 @@ class Runtime:
         return len(await self.hint(source, dict.fromkeys(ids, lane_for_request(len(ids))), Trigger.RETRY))
 
     async def open_index(self) -> "Index":
-        from freshdex.index.milvus import Index  # slow to import, and the detector has no use for it
+        from freshdex.index.milvus import Index, Server  # slow to import, and the detector has no use for it
 
-        uri = server_address(self.config, "milvus")
-        index = await patiently(lambda: Index.connect(uri, self.generation))
+        server_address(self.config, "milvus")
+        server, name, dimensions = Server(self.config.servers), self.generation.collection, self.generation.dimensions
+        index = await patiently(lambda: Index.connect(server, name, dimensions, lexical=self.config.lexical))
         self.resources.push_async_callback(index.close)
         return index
 
@@ -97,21 +101,22 @@ class Runtime:
 @asynccontextmanager
 async def open_runtime(config: Config) -> AsyncIterator[Runtime]:
     """Waits for as long as a server is away."""
-    postgres, nats = server_address(config, "postgres"), server_address(config, "nats")
+    servers, postgres, nats = config.servers, server_address(config, "postgres"), nats_access(config)
     async with AsyncExitStack() as resources:
-        db = await patiently(lambda: Database.connect(postgres))
+        db = await patiently(lambda: Database.connect(postgres, servers.prefix, schema.admit))
         resources.callback(db.close)
         await patiently(lambda: schema.migrate(db, upgrade=False))
         generation = await patiently(lambda: register(db, config))
-        bus = await patiently(lambda: Bus.connect(nats, generation.installation))
+        bus = await patiently(lambda: Bus.connect(nats, servers.prefix, generation.installation, servers.nats_replicas))
         resources.push_async_callback(bus.close)
-        await patiently(bus.ensure_streams)
+        await patiently(lambda: bus.ensure_streams(rescale=True))
         sources = open_sources(config)
         paces = {name: Pace(db, name, settings) for name, settings in config.sources.items()}
         for name, source in sources.items():
             source.pause = paces[name].pause
             resources.push_async_callback(source.close)
         async with Supervisor.running() as supervisor:
+            supervisor.guard("schema", lambda: schema.watch(db))
             yield Runtime(config, db, bus, generation, sources, paces, supervisor, resources)
 
 
@@ -138,13 +143,20 @@ def server_address(config: Config, server: str) -> str:
     return address
 
 
-async def patiently(attempt: Callable[[], Awaitable[T]]) -> T:
-    """Services start in any order."""
-    failures = 0
+def nats_access(config: Config) -> Access:
+    servers = config.servers
+    return Access(server_address(config, "nats"), servers.nats_credentials, servers.nats_certificate, servers.nats_key)
+
+
+async def patiently(attempt: Callable[[], Awaitable[T]], seconds: float = math.inf) -> T:
+    """Services start in any order. An attempt that has begun is not cut short when the time is up."""
+    failures, deadline = 0, time.monotonic() + seconds
     while True:
         try:
             return await attempt()
         except TransientError as error:
+            if time.monotonic() >= deadline:
+                raise
             if failures % 10 == 5:
                 log.warning("waiting", reason=describe(error))
         await asyncio.sleep(backoff(failures, first=0.1, ceiling=1.0))

@@ -14,7 +14,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 from pydantic import BaseModel, ValidationError
 
 from freshdex.actors import log_failure
-from freshdex.errors import TransientError, describe
+from freshdex.errors import ConfigError, TransientError, describe
 from freshdex.settings import first_problem
 from freshdex.telemetry import metrics, traces
 from freshdex.telemetry.redaction import redact
@@ -106,7 +106,7 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
         return ProblemError(error.status, f"{request.method} {request.path} is not served", allowed).response()
     except (web.RequestPayloadError, ConnectionError):
         return ProblemError(400, "the request's body cannot be read").response()
-    except TransientError as error:
+    except (TransientError, ConfigError) as error:  # a service that cannot use its registry is about to end
         return ProblemError(503, describe(error), {"Retry-After": "1"}).response()
     except Exception as error:  # noqa: BLE001 - a bug must not reach the caller as a bare page
         log_failure("request failed", error, path=request.path)

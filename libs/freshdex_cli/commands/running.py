@@ -51,7 +51,7 @@ def doctor(
     timeout: Annotated[float, typer.Option(min=1, max=3600, help="The seconds that a check may take.")] = 20,
     as_json: AsJson = False,
 ) -> None:
-    """Check servers, credentials and staleness budgets. Changes nothing."""
+    """Check servers, credentials and staleness budgets. Changes nothing but a scratch collection in Milvus."""
     from freshdex_cli.doctor.run import run_doctor
 
     run_doctor(config, folders or (), data_dir, timeout, as_json=as_json)
@@ -82,6 +82,9 @@ def serve(
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="Default: 8700 to 8703, in the order of the choices.")
     ] = None,
+    linger: Annotated[
+        float, typer.Option(min=0, max=600, help="Seconds to go on serving after SIGTERM, while /readyz says no.")
+    ] = 0,
     supervised: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run one service against the configured servers."""
@@ -89,7 +92,8 @@ def serve(
     from freshdex_cli.serve import run_service
 
     port = DEFAULT_PORT + list(ServiceName).index(service) if port is None else port
-    run_service(service, inherited_config() if supervised else load_config(config), host, port, supervised=supervised)
+    settings = inherited_config() if supervised else load_config(config)
+    run_service(service, settings, host, port, linger=linger, supervised=supervised)
 
 
 @app.command()
@@ -97,9 +101,10 @@ def migrate(
     config: ConfigFile = None,
     data_dir: Annotated[Path, typer.Option(help="Used when no Postgres is configured.")] = _DATA_DIR,
     moved: Moved = None,
+    wait: Annotated[float, typer.Option(min=0, max=86400, help="The seconds to wait for Postgres.")] = 120,
 ) -> None:
     """Create or upgrade the registry's schema."""
     from freshdex_cli.configuration import load_config
     from freshdex_cli.migrate import run_migrate
 
-    show(run_migrate(load_config(config), data_dir, moved or ()))
+    show(run_migrate(load_config(config), data_dir, moved or (), wait))

@@ -1,7 +1,5 @@
-"""The servers that the configuration names."""
+"""The Postgres and the NATS that the configuration names."""
 
-import asyncio
-import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import closing, suppress
 
@@ -12,26 +10,23 @@ from freshdex.embedders import identify
 from freshdex.errors import ConfigError, TransientError
 from freshdex.registry import installation, schema
 from freshdex.registry.database import Database
+from freshdex.runtime.context import nats_access
 from freshdex_cli.doctor.findings import Check, Finding
 from freshdex_cli.embedded import postgres
 
 _OLDEST_NATS = (2, 9)
-_OLDEST_MILVUS = (2, 4)
-"""The first with sparse vectors."""
 
 
 def checks(config: Config) -> Iterator[Check]:
     remedy = "Check that it runs, and the address and the credentials in servers.{}.".format
     if dsn := config.servers.postgres:
         yield Check("postgres", _postgres(dsn, config), remedy("postgres"))
-    if url := config.servers.nats:
-        yield Check("nats", _nats(url), remedy("nats"))
-    if uri := config.servers.milvus:
-        yield Check("milvus", _milvus(uri), remedy("milvus"))
+    if config.servers.nats:
+        yield Check("nats", _nats(config), remedy("nats"))
 
 
 async def _postgres(dsn: str, config: Config) -> AsyncIterator[Finding]:
-    with closing(await Database.connect(dsn)) as db:
+    with closing(await Database.connect(dsn, config.servers.prefix)) as db:
         found = await schema.probe(db)
         if problems := list(_postgres_problems(found)):
             for problem in problems:
@@ -52,7 +47,9 @@ def _postgres_problems(found: schema.Probe) -> Iterator[Finding]:
         yield Finding("fail", "the database is read-only", "Name the primary, and a role that may write.")
     if not found.schema and not found.may_create:
         yield Finding("fail", "the role may not create the schema", "Grant it CREATE on the database.")
-    if found.schema and found.schema != schema.LATEST:
+    if not found.may_use_temporary_tables:
+        yield Finding("fail", "the role may not create temporary tables", "Grant it TEMPORARY on the database.")
+    if found.schema and not found.oldest_code <= schema.LATEST <= found.schema:
         remedy = "Run `freshdex migrate`." if found.schema < schema.LATEST else "Upgrade freshdex."
         yield Finding("fail", f"the registry has schema {found.schema}, and this freshdex {schema.LATEST}", remedy)
 
@@ -69,28 +66,16 @@ async def _misfit(db: Database, config: Config) -> Finding | None:
     return None
 
 
-async def _nats(url: str) -> AsyncIterator[Finding]:
-    found = await bus.probe(url)
+async def _nats(config: Config) -> AsyncIterator[Finding]:
+    found = await bus.probe(nats_access(config))
     if found.version < _OLDEST_NATS:
         yield Finding("fail", f"version {_dotted(found.version)} is too old", f"Use {_dotted(_OLDEST_NATS)} or newer.")
     elif not found.has_jetstream:
         yield Finding("fail", "JetStream is off", "Start nats-server with -js, and enable JetStream for the account.")
+    elif config.servers.nats_replicas > 1 and not found.is_clustered:
+        yield Finding("fail", "the server is not in a cluster", "Set servers.nats_replicas to 1, or name a cluster.")
     else:
         yield Finding("ok", f"version {_dotted(found.version)}, with JetStream")
-
-
-async def _milvus(uri: str) -> AsyncIterator[Finding]:
-    def ask() -> str:
-        from freshdex.index.milvus import probe  # slow to import, which would hold up the other checks
-
-        return probe(uri)
-
-    version = await asyncio.to_thread(ask)
-    number = re.match(r"v?(\d+)\.(\d+)", version)
-    if number and tuple(map(int, number.groups())) < _OLDEST_MILVUS:
-        yield Finding("fail", f"version {version} has no sparse vectors", f"Use {_dotted(_OLDEST_MILVUS)} or newer.")
-    else:
-        yield Finding("ok", f"version {version}")
 
 
 def _dotted(version: tuple[int, int]) -> str:

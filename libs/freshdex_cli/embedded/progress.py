@@ -53,7 +53,7 @@ async def _wait_until_indexed(config: Config, console: Console) -> dict[str, dic
     """Reads the registry itself, since the configuration may hold no admin key."""
     columns = (TextColumn("Indexing"), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     is_terminal = console.terminal.is_terminal
-    db = await patiently(lambda: Database.connect(server_address(config, "postgres")))
+    db = await patiently(lambda: Database.connect(server_address(config, "postgres"), config.servers.prefix))
     with closing(db), Progress(*columns, console=console.terminal, transient=True, disable=not is_terminal) as bar:
         generation = await patiently(lambda: register(db, config))
         task = bar.add_task("", total=None)

@@ -1,3 +1,5 @@
+-- Works with the code of schema 1 and newer.
+
 -- Streams and collections carry this id, so installations that share servers never meet.
 CREATE TABLE installation (
     id text NOT NULL DEFAULT left(md5(gen_random_uuid()::text), 12),
@@ -404,7 +406,7 @@ INSERT INTO changes (position, source, was_served) VALUES (0, '', false);
 
 CREATE FUNCTION number_changes() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
-    IF pg_try_advisory_xact_lock(hashtext('freshdex.changes')) THEN
+    IF pg_try_advisory_xact_lock(hashtext(current_schema() || '.changes')) THEN
         UPDATE changes c SET position = (SELECT max(position) FROM changes) + next.number
         FROM (
             SELECT cursor, row_number() OVER (ORDER BY serial) AS number FROM changes
