@@ -48,15 +48,23 @@ class TermWeights:
 
 
 def combine(
-    queries: Sequence[Query], rankings: Sequence[Ranking], shown: Mapping[int, Hit], depth: int, fused: int
+    queries: Sequence[Query],
+    rankings: Sequence[Ranking],
+    shown: Mapping[int, Hit],
+    depth: int,
+    fused: int,
+    unsearched: SparseVector | None,
 ) -> Ranking:
     """One ranking of the rows that may be shown, the same as if Milvus had held the newest ones too.
 
     Only the first `fused` of two rankings count, so that no score depends on what else Milvus was asked for or found.
+    `unsearched` are words that Milvus did not match, and by which the vector's candidates are scored all the same.
     """
     if newest := [hit for hit in shown.values() if hit.is_new]:
         merged = (_score(query, newest) | ranking for query, ranking in zip(queries, rankings, strict=True))
         rankings = [dict(_best_first(ranking)[:depth]) for ranking in merged]
+    if unsearched is not None:
+        queries = [unsearched, *queries]
     if len(queries) == 1:
         return {row: score for row, score in rankings[0].items() if row in shown}
     # Each candidate is scored both ways, which ranks as well as three times as many candidates would.

@@ -18,6 +18,8 @@ async def search(api: Api, call: Call[SearchRequest]) -> object:
     """Finds chunks, each with its freshness."""
     body, config = call.given, api.runtime.config
     refuse_unknown_sources(api, body.sources or ())
+    if body.mode == "lexical" and not config.lexical:
+        raise ProblemError(400, 'mode: this installation has lexical = false, so use "hybrid" or "dense"')
     principals = principals_for(call.key, body.principals)
     async with api.searcher.queries(body) as queries:
 

@@ -23,6 +23,8 @@ from freshdex_query.ranking import Query, Ranking, TermWeights, combine
 
 _SPARE_CANDIDATES = 3
 _FEWEST_TO_FUSE = 10
+_FEWEST_TO_RESCORE = 60
+"""Where only the vector finds candidates, the words need more of them to choose from."""
 _CHECK_SECONDS = 0.25
 _RETRIES_AFTER_EDITS = 2
 _WARY_SECONDS = 300.0
@@ -44,6 +46,8 @@ class Queries(NamedTuple):
     words: SparseVector | None
     vector: Vectors | asyncio.Future[Vectors | None] | None
     """A future gives None if the search goes on without the embedder."""
+    unsearched: SparseVector | None = None
+    """Words that only score the vector's candidates."""
 
     @property
     def degraded(self) -> str | None:
@@ -66,6 +70,9 @@ class Searcher:
             yield Queries(None, await self._embed(request.query))
             return
         words = await self._terms.query_vector(request.query)
+        if not self._index.lexical:
+            yield Queries(None, await self._embed(request.query), words)
+            return
         vector = asyncio.ensure_future(self._embed_if_quick(request.query)) if request.mode == "hybrid" else None
         try:
             yield Queries(words, vector)
@@ -90,11 +97,12 @@ class Searcher:
         db, generation = self._runtime.db, self._runtime.generation
         scope, facets = self._scope(request), _facets(request)
         is_wary = time.monotonic() < self._wary_until
-        depth = _depth(request, is_wary=is_wary)
+        usual_depth = _depth(request, asked)
+        depth = usual_depth + _SPARE_CANDIDATES * is_wary
         retries = _RETRIES_AFTER_EDITS
         retired: set[int] = set()
         may_be_narrow = False
-        any_source = request.sources is None
+        any_source, arrays = request.sources is None, not self._index.is_lite
         while scope.sources:
             began = time.monotonic()
             # Milvus cannot filter by the scope. Where that leaves few rows, it is told which.
@@ -103,7 +111,7 @@ class Searcher:
                 break
             is_unfiltered = any_source and reader.holds_every_rule and not is_wary
             audiences = None if is_unfiltered else reader.audiences(scope.sources)
-            expression = filters.search_filter(audiences, facets, only, retired, any_source=any_source)
+            expression = filters.search_filter(audiences, facets, only, retired, any_source=any_source, arrays=arrays)
             queries, rankings = await self._candidates(asked, expression, depth)
             checked = await self._check(request, scope, set().union(*rankings), began, substitute=not retries)
             elapsed = time.monotonic() - began
@@ -111,9 +119,9 @@ class Searcher:
             if not all(row in shown and shown[row].state == "live" for ranking in rankings for row in ranking):
                 self._wary_until = time.monotonic() + _WARY_SECONDS
                 if not is_wary:
-                    is_wary, depth = True, _depth(request, is_wary=True)
+                    is_wary, depth = True, usual_depth + _SPARE_CANDIDATES
                     continue
-            scores = combine(queries, rankings, shown, depth, _depth(request, is_wary=False) + _dead(shown))
+            scores = combine(queries, rankings, shown, depth, usual_depth + _dead(shown), asked.unsearched)
             results, was_overtaken = _page(shown, scores, request.limit, elapsed)
             if (was_overtaken or any(hit.state is None for hit in checked)) and retries:
                 retries -= 1
@@ -175,8 +183,10 @@ class Searcher:
             margin = 2 * elapsed
 
 
-def _depth(request: SearchRequest, *, is_wary: bool) -> int:
-    return max(request.limit, _FEWEST_TO_FUSE if request.mode == "hybrid" else 1) + _SPARE_CANDIDATES * is_wary
+def _depth(request: SearchRequest, asked: Queries) -> int:
+    if asked.unsearched is not None:
+        return max(2 * request.limit, _FEWEST_TO_RESCORE)
+    return max(request.limit, _FEWEST_TO_FUSE if request.mode == "hybrid" else 1)
 
 
 def _facets(request: SearchRequest) -> list[set[str]]:

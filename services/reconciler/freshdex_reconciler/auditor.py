@@ -30,23 +30,32 @@ class Auditor:
         self._writer = IndexWriter(runtime.supervisor, index)
         self._behind = WriteBehind(runtime.supervisor, runtime.db, self._writer)
         self._audited_at = self._counted_at = -math.inf
+        self._must_create = False
+        self._miscount = 0
+        """What an audit could not mend. A server counts a row twice if it holds it twice."""
 
     async def waiting_for(self) -> str | None:
         return "Milvus is being audited" if self._audited_at == -math.inf else None
 
     async def check(self) -> None:
-        if not await self._index.exists():
+        if self._must_create or not await self._index.exists():
             self._audited_at = -math.inf
+            self._must_create = True  # a failure may leave it without its indexes
             await self._index.create()
-        if time.monotonic() - self._audited_at > _AUDIT_EVERY or await self._has_wrong_size():
+            self._must_create = False
+        if time.monotonic() - self._audited_at > _AUDIT_EVERY:
             await self.audit()
+        elif (surplus := await self._surplus()) and surplus != self._miscount:
+            repairs = await self.audit()
+            self._miscount = 0 if repairs or surplus < 0 else surplus
 
     async def write_overdue(self) -> None:
         """Rows that went live without waiting for Milvus, and whose worker failed to write them."""
         if rows := await newest.overdue(self._runtime.db, self._runtime.generation, _OVERDUE):
             await self._behind.write(rows)
 
-    async def audit(self) -> None:
+    async def audit(self) -> int:
+        """Returns how many rows it repaired."""
         removed = restored = 0
         with span("audit"):
             async with audit.begin(self._runtime.db, self._runtime.generation) as comparison:
@@ -63,12 +72,15 @@ class Auditor:
             metrics.index_repairs.add(rows_changed, {"action": action})
         if removed or restored:
             log.info("index repaired", removed=removed, restored=restored)
+        return removed + restored
 
-    async def _has_wrong_size(self) -> bool:
+    async def _surplus(self) -> int:
+        """How many more rows Milvus counts than it should, or 0 if that cannot be told now."""
         if time.monotonic() - self._counted_at < _COUNT_EVERY:
-            return False
+            return 0
         db, generation = self._runtime.db, self._runtime.generation
         if (expected := await audit.expected_rows(db, generation)) is None:
-            return False
+            return 0
         self._counted_at = time.monotonic()
-        return await self._index.count() != expected and await audit.expected_rows(db, generation) == expected
+        surplus = await self._index.count() - expected
+        return surplus if surplus and await audit.expected_rows(db, generation) == expected else 0
