@@ -1,1 +1,1 @@
-"""`freshdex doctor`: checks that only read."""
+"""`freshdex doctor`: checks that leave everything as it was."""

@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import signal
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 
 import structlog
@@ -12,7 +14,7 @@ from freshdex.domain import count_of
 from freshdex.errors import ConfigError, describe
 from freshdex.telemetry.redaction import conceal
 from freshdex_cli.configuration import config_file, load_config, require_sources
-from freshdex_cli.doctor import embedded, embedder, findings, servers, sources
+from freshdex_cli.doctor import embedded, embedder, findings, milvus, servers, sources
 from freshdex_cli.doctor.findings import Check, Finding, Report
 from freshdex_cli.terminal import show
 
@@ -20,8 +22,10 @@ from freshdex_cli.terminal import show
 def run_doctor(file: Path | None, folders: Sequence[Path], data_dir: Path, timeout: float, *, as_json: bool) -> None:
     os.environ["HF_HUB_OFFLINE"] = "1"  # a check must not download a model
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())  # the findings are the only output
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up, as after Ctrl-C
     try:
-        report = asyncio.new_event_loop().run_until_complete(_examine(file, folders, data_dir, timeout))
+        with ExitStack() as leftovers:
+            report = asyncio.new_event_loop().run_until_complete(_examine(file, folders, data_dir, timeout, leftovers))
     except KeyboardInterrupt:
         os._exit(130)
     show(findings.as_json(report) if as_json else findings.as_text(report))
@@ -29,7 +33,9 @@ def run_doctor(file: Path | None, folders: Sequence[Path], data_dir: Path, timeo
     os._exit(0 if findings.has_passed(report) else 1)
 
 
-async def _examine(file: Path | None, folders: Sequence[Path], data_dir: Path, timeout: float) -> Report:
+async def _examine(
+    file: Path | None, folders: Sequence[Path], data_dir: Path, timeout: float, leftovers: ExitStack
+) -> Report:
     try:
         config = load_config(file, folders, data_dir)
     except ConfigError as error:
@@ -38,6 +44,7 @@ async def _examine(file: Path | None, folders: Sequence[Path], data_dir: Path, t
     checks = [
         *embedded.checks(config, data_dir),
         *servers.checks(config),
+        *([milvus.check(config, leftovers)] if config.servers.milvus else []),
         embedder.check(config),
         *sources.checks(config, timeout),
     ]
