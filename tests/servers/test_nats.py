@@ -1,5 +1,5 @@
 import asyncio
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import nats
 import pytest
@@ -118,17 +118,14 @@ async def test_replicas_wait_for_a_cluster_follow_the_setting_and_outlive_a_node
     def node(port):
         return nats_server(tmp_path, port, cluster={"name": "c", "listen": f"127.0.0.1:{port + 1}", "routes": routes})
 
-    async def copies():
-        """Of each stream and consumer."""
-        async with await nats.connect(urls[1]) as client:
-            jetstream = client.jetstream()
-            streams = await jetstream.streams_info()
-            consumers = [one for stream in streams for one in await jetstream.consumers_info(stream.config.name)]
-        assert (len(streams), len(consumers)) == (3, 7)
-        return {1 + len(one.cluster.replicas or ()) for one in (*streams, *consumers)}
-
     async def has_three_copies():
-        return await copies() == {3}
+        """Three streams and seven consumers. Those that are electing a leader are not listed."""
+        with suppress(nats.errors.Error):
+            async with await nats.connect(urls[1]) as client:
+                jetstream = client.jetstream()
+                found = await jetstream.streams_info()
+                found += [one for stream in found for one in await jetstream.consumers_info(stream.config.name)]
+            return [[copy.current for copy in one.cluster.replicas or ()] for one in found] == [[True, True]] * 10
 
     stack = await new_stack(source={"watch": False})
     stack.tables["servers"]["nats"] = ",".join(urls)
@@ -146,7 +143,7 @@ async def test_replicas_wait_for_a_cluster_follow_the_setting_and_outlive_a_node
         await stack.start("worker2")
         await eventually(has_three_copies)
         await stack.settle()  # those that started with one replica leave it at three
-        assert await has_three_copies()
+        await eventually(has_three_copies)
 
         await first.aclose()
         stack.write("b.md", "banana")
