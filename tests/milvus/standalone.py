@@ -76,7 +76,6 @@ async def running(folder, authority):
         "DEPLOY_MODE": "STANDALONE",
         "LD_LIBRARY_PATH": str(prefix / "server"),
         "METRICS_PORT": str(_HEALTH_PORT),
-        "MILVUS_RUN_DIR": str(home / "run"),
     }
     command = [str(prefix / "server/milvus"), "run", "standalone"]
     program = Program("milvus", command, environment, stop_signal=signal.SIGKILL, options={"cwd": home})
