@@ -2,7 +2,10 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.13 python3.12 python3.11,\
 	$(shell $(name) -c 'import sys; sys.version_info >= (3, 11) and print(sys.executable)' 2>/dev/null)))
 BIN := .venv/bin
 
-.PHONY: install demo test test-stores test-monitoring test-browser lint lock
+# Each needs further servers or programs.
+SUITES := test-stores test-monitoring test-browser test-servers test-milvus test-cluster
+
+.PHONY: install demo test $(SUITES) lint lock
 
 install: .venv/installed
 
@@ -18,14 +21,8 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-test-stores: install
-	$(BIN)/pytest tests/stores
-
-test-monitoring: install
-	$(BIN)/pytest tests/monitoring
-
-test-browser: install
-	$(BIN)/pytest tests/browser
+$(SUITES): test-%: install
+	$(BIN)/pytest tests/$*
 
 lint: install
 	$(BIN)/ruff check .
