@@ -40,15 +40,12 @@ defaults:
     tag: ""
     pullPolicy: IfNotPresent
   replicas: 2
-  resources:
-    requests: {cpu: 100m, memory: 256Mi}
-    limits: {memory: 1Gi}
   # NAME: a value, or NAME: {secretKeyRef: {name: ..., key: ...}} and whatever else valueFrom takes.
   env: {}
   # "::" in a cluster without IPv4.
   listenAddress: 0.0.0.0
   # How long a stopping pod goes on serving, while load balancers learn that it stops.
-  lingerSeconds: 0
+  lingerSeconds: 5
   startupProbe: {periodSeconds: 2, timeoutSeconds: 2, failureThreshold: 60}
   livenessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6}
   readinessProbe: {periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 3}
@@ -89,7 +86,6 @@ defaults:
   podLabels: {}
 
 query:
-  lingerSeconds: 5
   resources:
     requests: {cpu: 500m, memory: 512Mi}
     limits: {memory: 2Gi}
@@ -99,15 +95,22 @@ query:
 
 # Its Service is always a ClusterIP, because its /metrics needs no key.
 detector:
-  lingerSeconds: 5
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
 
 worker:
+  lingerSeconds: 0
   resources:
     requests: {cpu: "1", memory: 1Gi}
     # Up to four large documents are parsed at once, each within its source's parse_memory.
     limits: {memory: 4Gi}
 
-reconciler: {}
+reconciler:
+  lingerSeconds: 0
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
 
 # A hook that runs `freshdex migrate` before each install and upgrade. If it fails, no running pod is touched.
 migration:
@@ -115,6 +118,9 @@ migration:
   backoffLimit: 4
   # Sources whose root has changed. Name them for one upgrade only.
   moved: []
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
 
 ingress:
   query:

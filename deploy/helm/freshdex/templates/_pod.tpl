@@ -75,8 +75,10 @@ env:
     value: {{ $value | quote }}
     {{- end }}
   {{- end }}
+{{- with $own.resources }}
 resources:
-  {{- toYaml $own.resources | nindent 2 }}
+  {{- toYaml . | nindent 2 }}
+{{- end }}
 securityContext:
   {{- toYaml $own.securityContext | nindent 2 }}
 terminationMessagePolicy: FallbackToLogsOnError
