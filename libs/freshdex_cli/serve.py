@@ -55,6 +55,7 @@ async def until_signalled(work: Coroutine[Any, Any, None]) -> None:
 async def _serve(service: Service[Any], config: Config, host: str, port: int, linger: float) -> None:
     async with serving(service, config, host, port) as running:
         gc.freeze()  # or each full collection stalls a request while it walks the imported libraries
+        gc.set_threshold(20_000)  # the default collects several times in each search
         try:
             await asyncio.Event().wait()
         finally:

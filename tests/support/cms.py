@@ -11,6 +11,8 @@ from email.utils import formatdate
 import orjson
 from aiohttp import web
 
+from freshdex.testing.loopback import on_loopback
+
 
 def new_secret(word):
     return "whsec_" + base64.b64encode(word.encode().ljust(24, b".")).decode()
@@ -49,13 +51,8 @@ class Cms:
         cms = cls()
         app = web.Application()
         app.router.add_get("/{path}", cms._handle)
-        await (runner := web.AppRunner(app, access_log=None, shutdown_timeout=0.1)).setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            cms.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        async with on_loopback(app) as cms.url:
             yield cms
-        finally:
-            await runner.cleanup()
 
     def put(self, doc_id, text, ago=0, **fields):
         self.log.append(doc_id)

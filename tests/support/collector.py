@@ -7,6 +7,8 @@ from aiohttp import web
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from freshdex.testing.loopback import on_loopback
+
 
 class Span(NamedTuple):
     service: str
@@ -41,13 +43,8 @@ class Collector:
         collector = cls()
         app = web.Application()
         app.router.add_post("/v1/{signal:traces|metrics}", collector._receive)
-        await (runner := web.AppRunner(app, access_log=None, shutdown_timeout=0.1)).setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            collector.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        async with on_loopback(app) as collector.url:
             yield collector
-        finally:
-            await runner.cleanup()
 
     @property
     def points(self):

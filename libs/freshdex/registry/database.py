@@ -3,7 +3,7 @@
 import asyncio
 import re
 import socket
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from datetime import datetime
 from functools import partial
@@ -37,6 +37,7 @@ _KEYED_SESSION = _SESSION | {
 }
 _CONNECT_TIMEOUT = 5
 _POOL_SIZE = 10
+_MOST_SESSIONS = 1000
 _OUTAGES = (
     OSError,
     asyncpg.InterfaceError,
@@ -58,6 +59,7 @@ class Database:
     """Raises `TransientError` for whatever may pass by itself."""
 
     _pool: "asyncpg.Pool[asyncpg.Record]"
+    _sessions: "asyncpg.Pool[asyncpg.Record]"
 
     def __init__(self, dsn: str, schema: str, admit: Admit | None) -> None:
         self.schema = schema
@@ -72,16 +74,9 @@ class Database:
         db = cls(with_authorities(dsn), schema, admit)
         try:
             with _outages():
-                db._pool = await asyncpg.create_pool(
-                    db._dsn,
-                    min_size=0,
-                    max_size=_POOL_SIZE,
-                    timeout=_CONNECT_TIMEOUT,
-                    command_timeout=120,
-                    server_settings=_AT_STARTUP,
-                    init=partial(db._set_up, settings=_KEYED_SESSION),
-                    reset=_keep_session,
-                )
+                db._pool = await db._open_pool(_KEYED_SESSION, _POOL_SIZE, _keep_session, command_timeout=120)
+                # Nothing is cached there, since one text may name another temporary table or cursor each time.
+                db._sessions = await db._open_pool(_SESSION, _MOST_SESSIONS, _clear_session, statement_cache_size=0)
                 await db._pool.execute("SELECT")
         except ValueError as error:
             if isinstance(error, asyncpg.ClientConfigurationError) and re.match(r"`ssl|root cert", error.args[0]):
@@ -91,6 +86,7 @@ class Database:
 
     def close(self) -> None:
         self._pool.terminate()
+        self._sessions.terminate()
 
     async def fetch(self, sql: str, *args: Any) -> list[asyncpg.Record]:
         with _outages():
@@ -124,9 +120,27 @@ class Database:
     async def session(self) -> AsyncIterator[Connection]:
         """A connection of one's own, for temporary tables, advisory locks and whole-table statements."""
         with _outages():
-            async with self._bare_connection() as connection:
-                await self._set_up(connection, _SESSION)
+            async with self._sessions.acquire() as connection:
                 yield connection
+
+    async def _open_pool(
+        self,
+        settings: Mapping[str, str],
+        size: int,
+        reset: Callable[[Connection], Coroutine[Any, Any, None]],
+        **options: Any,
+    ) -> "asyncpg.Pool[asyncpg.Record]":
+        pool: asyncpg.Pool[asyncpg.Record] = await asyncpg.create_pool(
+            self._dsn,
+            min_size=0,
+            max_size=size,
+            timeout=_CONNECT_TIMEOUT,
+            server_settings=_AT_STARTUP,
+            init=partial(self._set_up, settings=settings),
+            reset=reset,
+            **options,
+        )
+        return pool
 
     @asynccontextmanager
     async def _bare_connection(self) -> AsyncIterator[Connection]:
@@ -198,6 +212,18 @@ async def _use_orjson(connection: Connection) -> None:
         await connection.set_type_codec(
             name, schema="pg_catalog", encoder=lambda value: orjson.dumps(value).decode(), decoder=orjson.loads
         )
+
+
+async def _clear_session(connection: Connection) -> None:
+    """Locks with one key are those of a piece of work. One with two keys lasts as long as the connection."""
+    await connection.execute(
+        """
+        CLOSE ALL;
+        DISCARD TEMP;
+        SELECT pg_advisory_unlock(classid::bigint << 32 | objid::bigint) FROM pg_locks
+        WHERE pid = pg_backend_pid() AND locktype = 'advisory' AND objsubid = 1
+        """
+    )
 
 
 async def _keep_session(_connection: Connection) -> None:

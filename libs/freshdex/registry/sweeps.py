@@ -21,6 +21,7 @@ CREATE TEMPORARY TABLE differences AS
 SELECT
     coalesce(l.doc_id, d.doc_id) AS doc_id,
     l.doc_id IS NULL AS is_unlisted,
+    d.announced_at,
     CASE
         WHEN d.wanted > d.done OR d.checked_at >= $2 OR d.withheld_at IS NOT NULL OR d.unconfirmed > 0
             OR (d.reason IS NOT NULL AND (d.presence <> 'refused' OR d.version IS NULL)) THEN NULL
@@ -71,6 +72,7 @@ class Report:
 class Sweep:
     def __init__(self, connection: Connection, report: Report, *, follows_gap: bool) -> None:
         self.report = report
+        self.differs = False
         self.follows_gap = follows_gap
         """Events are known to have been missed, as while the services were stopped."""
         self._connection = connection
@@ -104,18 +106,20 @@ class Sweep:
         await self._connection.execute("ANALYZE listing")
         statement = _DIFFERENCES.format(known=_WHOLE if report.scopes is None else _IN_SCOPES)
         listed_as_of = report.started_at - timedelta(seconds=read_lag)
-        await self._connection.execute(statement, report.source, listed_as_of, report.complete, report.scopes)
-        await self._count()
+        done = await self._connection.execute(statement, report.source, listed_as_of, report.complete, report.scopes)
+        self.differs = done != "SELECT 0"
+        if self.differs:
+            await self._count()
 
     async def excuse_announced(self) -> None:
-        """A difference whose event has come since the sweep began was merely in flight."""
+        """A difference whose event has come since the comparison was merely in flight."""
         await self._connection.execute(
             """
             UPDATE differences x SET drift = NULL FROM documents d
-            WHERE x.drift IS NOT NULL AND d.source = $1 AND d.doc_id = x.doc_id AND d.announced_at >= $2
+            WHERE x.drift IS NOT NULL AND d.source = $1 AND d.doc_id = x.doc_id
+                AND d.announced_at IS DISTINCT FROM x.announced_at
             """,
             self.report.source,
-            self.report.started_at,
         )
         await self._count()
 

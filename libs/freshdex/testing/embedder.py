@@ -11,6 +11,7 @@ import orjson
 from aiohttp import web
 
 from freshdex.embedders.base import Vectors, to_unit_length
+from freshdex.testing.loopback import on_loopback
 
 Interceptor = Callable[[list[str]], Awaitable[web.Response | None]]
 
@@ -38,14 +39,9 @@ class HashingEmbedder:
         embedder = cls(dimensions)
         app = web.Application(client_max_size=2**28)
         app.router.add_post("/v1/embeddings", embedder._embed)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
-        await runner.setup()
-        try:
-            await web.TCPSite(runner, "127.0.0.1", 0).start()
-            embedder.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+        async with on_loopback(app) as address:
+            embedder.url = f"{address}/v1"
             yield embedder
-        finally:
-            await runner.cleanup()
 
     @property
     def settings(self) -> dict[str, str | int]:

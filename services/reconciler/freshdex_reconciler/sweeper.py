@@ -138,7 +138,7 @@ class Sweeper:
         await sweep.compare(self._read_lag)
         if self._lacks_events(sweep.report):
             await self._await_events(sweep)
-        for lane, unlisted in ((Lane.REMOVAL, True), (Lane.BULK, False)):
+        for lane, unlisted in ((Lane.REMOVAL, True), (Lane.BULK, False)) if sweep.differs else ():
             async for ids in sweep.ids_to_hint(unlisted=unlisted):
                 await self._runtime.hint(self._name, dict.fromkeys(ids, lane), Trigger.SWEEP)
 
