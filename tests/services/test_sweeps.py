@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from freshdex.registry import schedule
+from freshdex.registry import schedule, sweeps
 from freshdex.registry.sweeps import Sweep
 from tests.support.waiting import Gate, eventually
 
@@ -221,3 +221,18 @@ async def test_alerts_for_a_source_that_is_empty_or_is_not_being_swept(stack):
     assert await alerts(stack) == ["sweeps"]
     await stack.ok("POST", "/v1/sources/docs/pause")
     assert await alerts(stack) == []
+
+
+async def test_a_sweep_leaves_its_connection_clean_and_still_known_to_migrations(stack):
+    await stack.sweep()
+    held = """
+        SELECT array_agg(DISTINCT objsubid) FROM pg_locks WHERE locktype = 'advisory' AND pid = pg_backend_pid()
+    """
+    db = stack.running["reconciler"].started[0].db
+    async with sweeps.begin(db, "docs") as sweep:
+        await sweep.add([("a", "1")])
+    async with db.session() as connection:
+        assert (await connection.fetchval(held), await connection.fetchval("SELECT to_regclass('listing')")) == (
+            [2],
+            None,
+        )
