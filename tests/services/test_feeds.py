@@ -22,6 +22,7 @@ async def test_a_delta_feed_brings_changes_in_pages_and_verifies_the_rest(on_cms
     cms.put("quiet", "lemon")
     cms.put("gone", "pear")
     stack = await on_cms(feed="delta")
+    fetched = cms.fetches("quiet")  # twice, if the sweep for the first cursor met its first fetch
     for number in range(30):
         cms.put(str(number), "apple")
     cms.delete("gone")
@@ -30,7 +31,7 @@ async def test_a_delta_feed_brings_changes_in_pages_and_verifies_the_rest(on_cms
     now = datetime.now(UTC)
     await polls(cms)
     by, at = await freshness(stack, "quiet")
-    assert (by, at > now, len(cms.fetches("quiet"))) == ("feed", True, 1)
+    assert (by, at > now, cms.fetches("quiet")) == ("feed", True, fetched)
 
 
 async def test_a_feed_that_has_not_caught_up_verifies_nothing(on_cms, cms):
