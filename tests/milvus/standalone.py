@@ -6,7 +6,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import asynccontextmanager, closing
+from functools import partial
 
 import aiohttp
 import orjson
@@ -94,14 +96,19 @@ def as_root(keys, database=DATABASE):
 
 
 def add_user(keys, token, privileges):
+    """The server applies each step in the background, and has been seen to hang when they come too quickly."""
     name, password = token.split(":")
     with as_root(keys) as root:
-        root.create_user(name, password)
-        root.create_role(name)
-        root.grant_role(name, name)
-        for kind, names in privileges.items():
-            for privilege in names:
-                root.grant_privilege(name, kind, privilege, "*", db_name=DATABASE)
+        steps = [partial(root.create_user, name, password), partial(root.create_role, name)]
+        steps += [
+            partial(root.grant_privilege, name, kind, privilege, "*", db_name=DATABASE)
+            for kind, names in privileges.items()
+            for privilege in sorted(names)
+        ]
+        for step in [*steps, partial(root.grant_role, name, name)]:
+            step(timeout=60)
+            time.sleep(0.25)
+    time.sleep(3)
     return token
 
 
