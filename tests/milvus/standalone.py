@@ -6,9 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 from contextlib import asynccontextmanager, closing
-from functools import partial
 
 import aiohttp
 import orjson
@@ -88,28 +86,24 @@ async def running(folder, authority):
             await asyncio.wait_for(child.wait_until(lambda: _is_ready(keys)), 240)
             with as_root(keys, "default") as root:
                 root.create_database(DATABASE)
-            yield keys | {"milvus_database": DATABASE, "milvus_token": add_user(keys, TOKEN, PRIVILEGES)}
+            _add_user(keys)
+            await asyncio.sleep(2)  # privileges are applied in the background
+            yield keys | {"milvus_database": DATABASE, "milvus_token": TOKEN}
 
 
 def as_root(keys, database=DATABASE):
     return closing(Server(Servers(**keys | {"milvus_token": ROOT, "milvus_database": database})).client())
 
 
-def add_user(keys, token, privileges):
-    """The server applies each step in the background, and has been seen to hang when they come too quickly."""
-    name, password = token.split(":")
+def _add_user(keys):
+    name, password = TOKEN.split(":")
     with as_root(keys) as root:
-        steps = [partial(root.create_user, name, password), partial(root.create_role, name)]
-        steps += [
-            partial(root.grant_privilege, name, kind, privilege, "*", db_name=DATABASE)
-            for kind, names in privileges.items()
-            for privilege in sorted(names)
-        ]
-        for step in [*steps, partial(root.grant_role, name, name)]:
-            step(timeout=60)
-            time.sleep(0.25)
-    time.sleep(3)
-    return token
+        root.create_user(name, password)
+        root.create_role(name)
+        root.grant_role(name, name)
+        for kind, names in PRIVILEGES.items():
+            for privilege in names:
+                root.grant_privilege(name, kind, privilege, "*", db_name=DATABASE)
 
 
 async def _is_ready(keys):
