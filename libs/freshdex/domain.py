@@ -4,6 +4,7 @@ import enum
 import hashlib
 import math
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ EVERYONE = "everyone"
 """The principal that every request holds."""
 
 MAX_ID_BYTES = 2048
+DRIFT_KINDS = ("missing", "stale", "orphaned", "altered")
 DEFAULT_PREFIX = "freshdex"
 
 Metadata = dict[str, Any]
@@ -168,3 +170,7 @@ def describe_duration(seconds: float) -> str:
 
 def count_of(count: int, thing: str) -> str:
     return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def describe_block(block: Mapping[str, Any]) -> str:
+    return f"{'every id that starts with ' * block['prefix']}{block['id']!r}"

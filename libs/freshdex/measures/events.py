@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from freshdex.domain import count_of, describe_duration
+from freshdex.domain import DRIFT_KINDS, count_of, describe_block, describe_duration
 from freshdex.registry.history import Event
 
 _FOUND_BY = {
@@ -43,7 +43,7 @@ def _summary(event: Event) -> str:
         outcome = "not searchable yet" if not took else f"{'gone' if kind == 'deleted' else 'in effect'} {took}"
         return f"{_CHANGES[kind]}, seen by {_FOUND_BY[event.trigger or 'api']}; {outcome}"
     if kind in _ACTIONS:
-        target = f" {'every id that starts with ' * details['prefix']}{details['id']!r}" if "id" in details else ""
+        target = f" {describe_block(details)}" if "id" in details else ""
         return f"{_ACTIONS[kind]}{target} by {details['by']}"
     if kind == "failed":
         return f"{'Failed, and will be retried' if details['retrying'] else 'Failed'}: {details['reason']}"
@@ -53,7 +53,7 @@ def _summary(event: Event) -> str:
             return f"Left {details['group']}: {lost}"
         return f"The configured readers replaced {lost}" if details["now_configured"] else f"Access ended for {lost}"
     if kind == "sweep":
-        drift = ", ".join(f"{details[one]:,} {one}" for one in ("missing", "stale", "orphaned", "altered"))
+        drift = ", ".join(f"{details[one]:,} {one}" for one in DRIFT_KINDS)
         found = f"Swept {count_of(details['listed'], 'document')}: {drift}"
         return f"{found}; {details['problem']}" if details["problem"] else found
     return "Withheld from results" if kind == "withheld" else "No longer withheld"

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from freshdex.registry.database import Connection, Database
+from freshdex.registry.database import Database
 
 LOSES_EVENTS = "(drift_streak > 0 OR drifts_since_event > 1)"
 
@@ -16,7 +16,7 @@ def interval(configured: float, *, loses_events: bool) -> float:
     return max(configured / _FASTER, min(configured, _SHORTEST)) if loses_events else configured
 
 
-async def request(db: Database | Connection, sources: Sequence[str]) -> None:
+async def request(db: Database, sources: Sequence[str]) -> None:
     """Asks for a sweep that starts after now."""
     await db.fetch(
         "UPDATE sources SET sweep_wanted_at = greatest(sweep_wanted_at, now()) WHERE name = ANY($1)", sources

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
+from freshdex.domain import DRIFT_KINDS
 from freshdex.registry.database import Connection, Database, pages
 from freshdex.registry.history import IS_ANNOUNCED
 
@@ -66,7 +67,7 @@ class Report:
 
     @property
     def drift(self) -> dict[str, int]:
-        return {"missing": self.missing, "stale": self.stale, "orphaned": self.orphaned, "altered": self.altered}
+        return {kind: getattr(self, kind) for kind in DRIFT_KINDS}
 
 
 class Sweep:

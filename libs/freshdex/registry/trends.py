@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+from freshdex.domain import DRIFT_KINDS
 from freshdex.registry.database import Database
 from freshdex.registry.history import SECONDS, STAGES
 
@@ -10,7 +11,7 @@ _MEANS = ", ".join(f"'{name}', avg({seconds}) FILTER (WHERE is_timed)" for name,
 # What is withheld would count again at every retry.
 _DRIFT = ", ".join(
     f"sum((details -> '{kind}')::bigint * ((details -> 'withheld')::bigint = 0)::int)::bigint AS {kind}"
-    for kind in ("missing", "stale", "orphaned", "altered")
+    for kind in DRIFT_KINDS
 )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from freshdex.domain import Trigger
+from freshdex.domain import DRIFT_KINDS, Trigger
 from freshdex.telemetry import metrics
 
 _TRIGGERS = {
@@ -32,6 +32,6 @@ def start_at_zero(service: str, sources: Collection[str]) -> None:
         metrics.lag.expect(source=sources, kind=kinds)
         metrics.stage_lag.expect(source=sources, kind=kinds, stage=stages)
     elif service == "reconciler":
-        metrics.drift.expect(source=sources, kind=("missing", "stale", "orphaned", "altered"))
+        metrics.drift.expect(source=sources, kind=DRIFT_KINDS)
         metrics.index_repairs.expect(action=("removed", "restored"))
         metrics.sweep_duration.expect(source=sources, depth=("whole", "scopes", "deep"), complete=("true", "false"))

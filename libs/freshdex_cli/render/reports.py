@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from freshdex.domain import count_of
+from freshdex.domain import count_of, describe_block
 from freshdex_cli.terminal import one_line
 
 
@@ -35,8 +35,4 @@ def failure(item: dict[str, str]) -> str:
 
 
 def blocked(source: str, verb: str, answer: dict[str, Any]) -> str:
-    return f"{source}: {verb} {block(answer)} ({count_of(answer['documents'], 'document')})"
-
-
-def block(item: dict[str, Any]) -> str:
-    return f"{'every id that starts with ' * item['prefix']}{item['id']!r}"
+    return f"{source}: {verb} {describe_block(answer)} ({count_of(answer['documents'], 'document')})"

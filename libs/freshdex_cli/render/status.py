@@ -6,9 +6,9 @@ from typing import Any
 
 from typer import style
 
-from freshdex.domain import count_of, describe_age, describe_duration
+from freshdex.domain import count_of, describe_age, describe_block, describe_duration
 from freshdex_cli.moments import ago, stamp
-from freshdex_cli.render.reports import block, drift, failure
+from freshdex_cli.render.reports import drift, failure
 from freshdex_cli.terminal import one_line
 
 _MOST_SHOWN = 5
@@ -83,7 +83,7 @@ def _left_out(source: dict[str, Any]) -> Iterator[tuple[str, str]]:
         kinds = [f"{types[suffix]:,} {f'.{suffix}' if suffix else 'without a suffix'}" for suffix in commonest]
         yield "unsupported", ", ".join(kinds[:_MOST_SHOWN] + ["and others"] * (len(kinds) > _MOST_SHOWN))
     yield from (("unused reader rule", repr(rule)) for rule in source["unused_rules"])
-    yield from (("blocked", block(item)) for item in source["blocks"])
+    yield from (("blocked", describe_block(item)) for item in source["blocks"])
     yield from (("failure", failure(item)) for item in source["failures"][:_MOST_SHOWN])
     if len(source["failures"]) > _MOST_SHOWN:
         yield "more failures", "see `freshdex failures`"

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from freshdex.domain import DRIFT_KINDS
 from freshdex.measures.status import report_status
 from freshdex.runtime.context import Runtime
 from freshdex.telemetry import metrics
@@ -44,7 +45,7 @@ def readings_of(name: str, source: Mapping[str, Any]) -> Iterator[Reading]:
     for lane in source["lanes"]:
         yield from read(Gauge.LANE_DEPTH, lane["depth"], stage=lane["stage"], lane=lane["lane"])
         yield from read(Gauge.LANE_AGE, lane["oldest_seconds"], stage=lane["stage"], lane=lane["lane"])
-    for kind in ("missing", "stale", "orphaned", "altered"):
+    for kind in DRIFT_KINDS:
         if sweep := source["last_sweep"]:
             yield from read(Gauge.LAST_DRIFT, 0 if sweep["first"] else sweep[kind], kind=kind)
     for gauge, value in (
