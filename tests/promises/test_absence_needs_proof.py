@@ -51,6 +51,19 @@ async def test_a_missing_root_deletes_nothing_and_recovery_embeds_nothing(stack)
     assert len(stack.embedder.texts) == 1
 
 
+@pytest.mark.parametrize("asked_by", ["a hint", "a search"])
+async def test_an_outage_that_ends_before_the_root_is_checked_takes_nothing_away(on_cms, cms, asked_by):
+    cms.put("a", "apple")
+    stack = await on_cms()
+    outage = iter([404])
+    cms.intercept = lambda path, _: next(outage, None) if path == "document" else None
+
+    await (stack.hint("a") if asked_by == "a hint" else stack.search("apple", max_age=0))
+
+    assert (next(outage, None), await stack.found("apple")) == (None, {"a"})
+    assert await stack.sql("SELECT count(*) FROM history WHERE kind IN ('deleted', 'withheld')") == 0
+
+
 async def test_an_unreadable_subfolder_proves_nothing_and_stops_nothing(stack, deny, monkeypatch):
     await stack.put("locked/a.md", "apple")
     await stack.put("b.md", "apple too")

@@ -217,7 +217,7 @@ class Source[SettingsT: SourceSettings](ABC):
     async def fetch(self, doc_id: str) -> Document | None:
         """The document as it is now, or None if it is not found.
 
-        None deletes the document, provided that `check` passes afterwards.
+        None deletes the document, provided that `check` then passes and a second call gives None too.
         """
 
     async def diagnose(self) -> Sequence[Finding] | None:

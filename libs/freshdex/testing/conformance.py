@@ -65,7 +65,7 @@ class SourceConformance:
     async def test_a_delete_takes_exactly_one_document(self, subject: Subject) -> None:
         gone, *kept = [await subject.put(name, "text") for name in self.awkward_names]
         await subject.delete(gone)
-        assert await subject.source.fetch(gone) is None
+        assert [await subject.source.fetch(gone) for _ in range(2)] == [None, None]
         assert (await listing(subject.source)).keys() == set(kept)
 
     async def test_a_folder_lists_its_part_of_the_whole(self, subject: Subject) -> None:

@@ -77,11 +77,15 @@ class Observer:
     async def _fetch(self, claim: Claim, lane: Lane) -> Document | None:
         with span("fetch", {"id": claim.doc_id}):
             link_to(claim.traces or ())
-            async with self._pace.turn(is_live=lane.is_live):
-                document = await self._source.fetch(claim.doc_id)
-            if document is None:
-                await self._check_root()
-        return document
+            if (document := await self._ask_source(claim, lane)) is not None:
+                return document
+            await self._check_root()
+            # The root may have come back between the two, so only an absence on both sides of the check counts.
+            return await self._ask_source(claim, lane)
+
+    async def _ask_source(self, claim: Claim, lane: Lane) -> Document | None:
+        async with self._pace.turn(is_live=lane.is_live):
+            return await self._source.fetch(claim.doc_id)
 
     async def _look(self, lease: Lease, claim: Claim) -> _Outcome | None:
         lane = lease.queue.lane
