@@ -12,6 +12,7 @@ from freshdex.errors import ConfigError, TransientError
 from freshdex.index.contract import DIMENSIONS, BreachError, Contract
 from freshdex.index.milvus import Index, Server
 from freshdex.index.milvus.layout import Layout
+from freshdex.registry import audit
 from freshdex_reconciler import auditor
 from tests.support.index import scratch_index
 from tests.support.text import prose, sections
@@ -143,7 +144,18 @@ async def test_a_search_says_so_while_a_lost_collection_is_being_refilled(stack)
     assert len((await answer())["results"]) == 10
 
 
-async def test_rows_that_milvus_lite_drops_on_a_full_disk_are_written_again(stack, monkeypatch):
+@pytest.mark.parametrize("refusals", [0, 2])
+async def test_rows_that_milvus_lite_drops_on_a_full_disk_are_written_again(stack, monkeypatch, refusals):
+    real, refused = audit.note_missing, iter(range(refusals))
+
+    async def note_missing(*arguments):
+        if next(refused, None) is not None:
+            raise TransientError("Postgres is not available: No space left on device")
+        await real(*arguments)
+
+    async def says_so():
+        return "being refilled" in (await stack.ok("POST", "/v1/search", {"query": "apple"})).get("degraded", "")
+
     async def no_space(*_, **__):
         raise MilvusException(message="[Errno 28] No space left on device")
 
@@ -153,8 +165,9 @@ async def test_rows_that_milvus_lite_drops_on_a_full_disk_are_written_again(stac
     await stack.milvus("delete", filter="id >= 0")
     (index,) = stack.runtime.generations.indexes.values()
     monkeypatch.setattr(index._client, "flush", no_space)
+    monkeypatch.setattr(audit, "note_missing", note_missing)
     with pytest.raises(TransientError):
         await index.flush()
-    assert "being refilled" in (await stack.ok("POST", "/v1/search", {"query": "apple"}))["degraded"]
+    await eventually(says_so, timeout=10 if refusals else 0)
     await stack.start("reconciler")
     await eventually(stack.milvus_is_exact)

@@ -18,11 +18,12 @@ from freshdex.domain import Generation, Lane, Stage, Trigger, backoff, digest, i
 from freshdex.embedders import Embedder
 from freshdex.errors import ConfigError, TransientError, describe
 from freshdex.natsclient import Access
-from freshdex.registry import audit, generations, groups, hints, installation, schema
+from freshdex.registry import generations, groups, hints, installation, schema
 from freshdex.registry.database import Connection, Database
 from freshdex.registry.hints import Hinted
 from freshdex.registry.notes import StoredNotes
 from freshdex.runtime.generations import Generations
+from freshdex.runtime.losses import Losses
 from freshdex.runtime.pace import Pace
 from freshdex.runtime.pipelines import measured_recipe_of, open_fitting_embedder, pipeline_of
 from freshdex.sources import Source, source_class
@@ -99,7 +100,7 @@ class Runtime:
             generation.collection,
             generation.dimensions,
             lexical=self.config.lexical,
-            note_loss=partial(audit.note_missing, self.db, generation),
+            note_loss=Losses(self.supervisor, self.db, generation).note,
         )
         index = await patiently(connect, _CREATING_TOGETHER)
         self.resources.push_async_callback(index.close)
