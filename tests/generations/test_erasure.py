@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import pyarrow.parquet
 import pytest
 
-from freshdex.registry import erasure, publications
+from freshdex.registry import audit, erasure, publications
 from tests.support.text import prose, sections
 from tests.support.waiting import Gate, eventually
 
@@ -144,6 +144,26 @@ async def test_a_worker_that_returns_after_a_purge_stores_no_text(stack, secret,
     assert await traces(stack) == set()
 
 
+async def test_a_rebuild_that_has_lost_its_lock_is_not_put_in_service(stack, secret, monkeypatch):
+    await fill(stack, secret)
+    before = await stack.sql("SELECT copy FROM generations")
+    filling = Gate.around(monkeypatch, audit.Audit, "add")
+    purging = asyncio.ensure_future(stack.request("POST", "/v1/purge", {}))
+    await filling.reached()
+    assert await stack.sql(
+        """
+        SELECT pg_terminate_backend(pid, 5000) FROM pg_locks WHERE locktype = 'advisory' AND granted
+            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+            AND classid::bigint << 32 | objid::bigint = hashtextextended('freshdex.janitor.', 0)
+        """
+    )
+    filling.open()
+
+    assert ((await purging)[0], await stack.sql("SELECT copy FROM generations")) == (503, before)
+    await stack.ok("POST", "/v1/purge", {})
+    await eventually(stack.milvus_is_exact)
+
+
 async def test_edits_during_a_rebuild_reach_the_new_collection(stack, secret, monkeypatch):
     await fill(stack, secret)
     monkeypatch.setattr("freshdex_reconciler.auditor._COUNT_EVERY", 3600)
@@ -153,8 +173,8 @@ async def test_edits_during_a_rebuild_reach_the_new_collection(stack, secret, mo
     async def held(*arguments):
         reached.set()
         await proceed.wait()
-        async with switching(*arguments) as connection:
-            yield connection
+        async with switching(*arguments):
+            yield
 
     monkeypatch.setattr(erasure, "switching_to", held)
     purging = asyncio.ensure_future(stack.ok("POST", "/v1/purge", {}))

@@ -1,7 +1,6 @@
 """Compares the rows that Milvus holds with those that it should."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
 from freshdex.domain import Generation, IndexRow
@@ -48,11 +47,9 @@ class Audit:
             await self.add([row.id for row in rows])
 
 
-@asynccontextmanager
-async def begin(db: Database, generation: Generation) -> AsyncIterator[Audit]:
-    async with db.session() as connection:
-        await connection.execute("CREATE TEMPORARY TABLE held (id bigint NOT NULL)")
-        yield Audit(connection, generation, await connection.fetchval("SELECT now()"))
+async def begin(session: Connection, generation: Generation) -> Audit:
+    await session.execute("DROP TABLE IF EXISTS pg_temp.held; CREATE TEMPORARY TABLE held (id bigint NOT NULL)")
+    return Audit(session, generation, await session.fetchval("SELECT now()"))
 
 
 async def note_missing(db: Database, generation: Generation) -> None:

@@ -138,11 +138,11 @@ async def note_reclaimed(db: Database | Connection, generation: Generation, bega
 
 
 @asynccontextmanager
-async def switching_to(db: Database, copy: Generation, began_at: datetime) -> AsyncIterator[Connection]:
+async def switching_to(session: Connection, copy: Generation, began_at: datetime) -> AsyncIterator[None]:
     """No row goes live within it, and afterwards only rows that were written to this copy."""
-    async with generations.holding_flips(db, copy) as connection:
-        yield connection
-        await note_reclaimed(connection, copy, began_at)
+    async with generations.holding_flips(session, copy):
+        yield
+        await note_reclaimed(session, copy, began_at)
 
 
 async def retired_undropped(db: Database) -> list[int]:

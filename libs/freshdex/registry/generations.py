@@ -95,19 +95,19 @@ async def last_to_serve(db: Database) -> int | None:
 
 
 @asynccontextmanager
-async def holding_flips(db: Database, generation: Generation) -> AsyncIterator[Connection]:
+async def holding_flips(session: Connection, generation: Generation) -> AsyncIterator[None]:
     """A transaction during which the generation shows nothing new. Deletes go on."""
-    async with db.session() as connection, connection.transaction():
-        await connection.execute("SET LOCAL idle_in_transaction_session_timeout = '30s'")
-        await connection.execute(f"SELECT pg_advisory_xact_lock({FLIPS}, $1)", generation.id)
-        yield connection
+    async with session.transaction():
+        await session.execute("SET LOCAL idle_in_transaction_session_timeout = '30s'")
+        await session.execute(f"SELECT pg_advisory_xact_lock({FLIPS}, $1)", generation.id)
+        yield
 
 
 async def swap(
     db: Database, old: Generation, new: Generation, sources: Sequence[str], retention: float, action: str, by: str
 ) -> None:
     """`old` stands still until `new` shows all that it does, so no reader ever gets an earlier version again."""
-    async with holding_flips(db, old) as connection:
+    async with db.session() as connection, holding_flips(connection, old):
         deadline = time.monotonic() + _CATCH_UP_SECONDS
         while behind := await _count_behind(connection, old, new, sources):
             if time.monotonic() > deadline:

@@ -68,7 +68,8 @@ class Auditor:
         """Returns how many rows it repaired."""
         removed = restored = 0
         with span("audit"):
-            async with audit.begin(self._runtime.db, self._generation) as comparison:
+            async with self._runtime.db.session() as session:
+                comparison = await audit.begin(session, self._generation)
                 async for ids in self.index.all_ids():
                     await comparison.add(ids)
                 async for ids in comparison.unknown_ids():

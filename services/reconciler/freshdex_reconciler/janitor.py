@@ -12,6 +12,7 @@ import structlog
 from freshdex.errors import ConflictError
 from freshdex.index.milvus import Server
 from freshdex.registry import erasure, generations, health, history, limits, sweeps
+from freshdex.registry.database import Connection
 from freshdex.runtime.context import Runtime
 from freshdex.runtime.follower import Follower
 from freshdex.sources import Retaining
@@ -65,17 +66,17 @@ class Janitor:
             await self._tidy()
         if (began := time.monotonic()) > self._rests_until and await erasure.with_residue(db, erase_after):
             try:
-                async with self._turn():
-                    await self._reclaim(erase_after)
+                async with self._turn() as turn:
+                    await self._reclaim(turn, erase_after)
             finally:
                 self._rests_until = time.monotonic() + max(_SHORTEST_REST, (time.monotonic() - began) / _SHARE_OF_TIME)
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
+    async def _turn(self) -> AsyncIterator[Connection]:
         """One replica at a time, since each takes a collection that is being filled for a stray."""
-        async with sweeps.exclusively(self._db, "janitor", ""):
+        async with sweeps.exclusively(self._db, "janitor", "") as turn:
             await self._runtime.generations.refresh()
-            yield
+            yield turn
 
     async def _tidy(self) -> None:
         async with self._turn():
@@ -101,12 +102,12 @@ class Janitor:
                 await asyncio.to_thread(server.drop, name)
         self._tidied_at = time.monotonic()
 
-    async def _reclaim(self, older_than: float) -> list[dict[str, str]]:
+    async def _reclaim(self, turn: Connection, older_than: float) -> list[dict[str, str]]:
         active, done = self._runtime.generations.active, []
         for key in sorted(active.keys() & await erasure.with_residue(self._db, older_than)):
             generation = active[key]
             with span("reclaim", {"generation": generation.name}):
-                method = await reclaim(self._runtime, generation, (await self._auditors.of(generation)).index)
+                method = await reclaim(self._runtime, turn, generation, (await self._auditors.of(generation)).index)
             log.info("deleted text erased", generation=generation.name, method=method)
             metrics.erasures.add(1, {"method": method})
             done.append({"generation": generation.name, "method": method})
@@ -120,7 +121,7 @@ class Janitor:
         if request["for_good"] and source in self._runtime.sources:
             raise ConflictError(f"the services disagree on whether {source} is configured: let their rollout end")
         left_behind = (await health.left_behind(db, list(self._runtime.sources))).get(source)
-        async with self._turn():
+        async with self._turn() as turn:
             started_at = await db.now()
             if is_whole:
                 await limits.set_paused(db, source, True, request["by"])
@@ -134,7 +135,7 @@ class Janitor:
             documents, events = await erasure.forget_deleted(db, source)
             if is_whole:
                 events += await erasure.forget_source(db, source, for_good=request["for_good"])
-            collections = await self._reclaim(0.0)
+            collections = await self._reclaim(turn, 0.0)
             await erasure.vacuum(db)
             if is_whole and isinstance(kind := self._runtime.sources.get(source), Retaining):
                 await retention.release(self._runtime, source, kind)
