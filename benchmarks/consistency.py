@@ -13,7 +13,7 @@ from typing import Any, get_args
 
 import uvloop
 
-from benchmarks.history import Exchange, Kind, State, Violation, must_be_found, possible_states, violations
+from benchmarks.history import Exchange, Kind, State, Violation, clock, must_be_found, possible_states, violations
 from freshdex.testing.embedder import HashingEmbedder
 from tests.support.api import Api
 from tests.support.cms import Cms
@@ -144,7 +144,12 @@ class Trial:
     def _interleaving(self, violation: Violation, exchange: Exchange) -> str:
         """In seconds from the sending of the request."""
         zero, states = exchange.sent_at, self.history[violation.doc_id]
-        lines = [": ".join(violation), f"  {exchange.request} was answered at {exchange.answered_at - zero:+.6f}"]
+        about = {name: value for name, value in exchange.answer.items() if name != "results"}
+        lines = [
+            ": ".join(violation),
+            f"  {exchange.request} was sent at {clock(zero)}",
+            f"  {about} was answered at {exchange.answered_at - zero:+.6f}",
+        ]
         lines += [
             f"  {state.since - zero:+.6f} version {state.version}, {len(state.chunks)} chunks, "
             f"for {sorted(state.readers)}, acknowledged at {state.acknowledged_at - zero:+.6f}"

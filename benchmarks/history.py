@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 Kind = Literal["mixed", "vanished", "leaked", "outdated", "flattered"]
@@ -41,6 +41,11 @@ class Violation(NamedTuple):
     kind: Kind
     doc_id: str
     detail: str
+
+
+def clock(moment: float) -> str:
+    """As the logs give it."""
+    return datetime.fromtimestamp(moment, UTC).time().isoformat("milliseconds")
 
 
 def possible_states(states: Sequence[State], exchange: Exchange) -> Sequence[State]:

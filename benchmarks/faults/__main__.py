@@ -85,9 +85,12 @@ async def hold_trial(options: argparse.Namespace, home: Path, running: AsyncExit
     print(*reports, sep="\n", flush=True)
 
     await eventually(api.is_ready, LONGEST_OUTAGE)
-    afterwards = await audit.went_back(cluster.servers.postgres)
-    afterwards += await audit.lost_webhooks(api, acknowledged)
-    afterwards += await audit.differences(api, trial)
+    registry = cluster.servers.postgres
+    afterwards = await audit.went_back(registry) + await audit.deleted_in_error(registry, trial.history)
+    if stall := await audit.stalled(api, registry):
+        afterwards += stall
+    else:
+        afterwards += await audit.lost_webhooks(api, acknowledged) + await audit.differences(api, trial)
     if not (reports or afterwards):
         afterwards += await audit.blocked_by_bulk(api, hooked, embedders)
     if api.counts["answers with status 500"]:

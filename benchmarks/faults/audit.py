@@ -12,7 +12,7 @@ import asyncpg
 
 from benchmarks.consistency import Trial
 from benchmarks.faults.caller import LONGEST_OUTAGE, Caller
-from benchmarks.history import Exchange
+from benchmarks.history import Exchange, History, clock
 from freshdex.testing.embedder import HashingEmbedder
 from tests.support.cms import Cms
 
@@ -65,7 +65,7 @@ def embedded_again(exchanges: Sequence[Exchange], receipts: Mapping[str, Receipt
             for wording in _wordings(result["text"]):
                 shown_at.setdefault((pipeline, wording), exchange.answered_at)
     return [
-        f"embedded again: {wording}, by {pipeline}, {at - shown:.1f} s after a search had shown it"
+        f"embedded again: {wording}, by {pipeline} at {clock(at)}, {at - shown:.1f} s after a search had shown it"
         for pipeline, received in receipts.items()
         for at, wording in received.times
         if (shown := shown_at.get((pipeline, wording), math.inf)) + _SLACK < at  # a hung request is answered late
@@ -76,21 +76,42 @@ def embedded_again(exchanges: Sequence[Exchange], receipts: Mapping[str, Receipt
 
 async def went_back(dsn: str) -> list[str]:
     """The source's versions only rise. An older one may stand for too short a time to be seen by a search."""
-    connection = await asyncpg.connect(dsn)
-    rows = await connection.fetch(
+    rows = await _from_registry(
+        dsn,
         """
         SELECT * FROM (
             SELECT doc_id, version::int, lag(version::int) OVER (PARTITION BY doc_id ORDER BY id) AS before
             FROM freshdex.history WHERE source = 'docs' AND kind IN ('added', 'changed', 'altered')
         ) steps WHERE version < before
-        """
+        """,
     )
-    await connection.close()
     return [f"went back: {doc_id}, from version {before} to {version}" for doc_id, version, before in rows]
 
 
+async def deleted_in_error(dsn: str, history: History) -> list[str]:
+    """Such a document may be back before a search misses it."""
+    deletes = "SELECT doc_id, version, at FROM freshdex.history WHERE source = 'docs' AND kind = 'deleted'"
+    return [
+        f"deleted in error: {doc_id}, at {clock(at.timestamp())}, which the source had held since version {version}"
+        for doc_id, version, at in await _from_registry(dsn, deletes)
+        if all(one.chunks for one in history[doc_id] if int(one.version) > int(version) and one.since < at.timestamp())
+    ]
+
+
+async def stalled(api: Caller, dsn: str) -> list[str]:
+    try:
+        await asyncio.wait_for(api.idle(math.inf), LONGEST_OUTAGE)
+    except TimeoutError:
+        columns = "source, key, lane, attempts, reason, due_at::text, lease_until::text"
+        pending = f"""
+            SELECT NULL::smallint AS generation, {columns} FROM freshdex.documents WHERE wanted > done
+            UNION ALL SELECT generation, {columns} FROM freshdex.publications WHERE wanted > done LIMIT 20
+        """
+        return [f"stalled: {[dict(row) for row in await _from_registry(dsn, pending)]}"]
+    return []
+
+
 async def lost_webhooks(api: Caller, acknowledged: Sequence[str]) -> list[str]:
-    await api.idle(LONGEST_OUTAGE)
     answers = [await api.request("GET", f"/v1/documents/{HOOKED}", params={"id": one}) for one in acknowledged]
     states = (document.get("state") for _, document in answers)
     return [
@@ -137,6 +158,14 @@ async def blocked_by_bulk(api: Caller, hooked: Cms, embedders: Sequence[HashingE
     await api.idle(LONGEST_OUTAGE)
     unserved = len(hooked.documents) - (await api.status(HOOKED))["documents"]
     return [f"blocked: {unserved} documents of the backlog were never served"] if unserved else []
+
+
+async def _from_registry(dsn: str, statement: str) -> list[asyncpg.Record]:
+    connection = await asyncpg.connect(dsn)
+    try:
+        return await connection.fetch(statement)
+    finally:
+        await connection.close()
 
 
 def _wordings(text: str) -> list[str]:

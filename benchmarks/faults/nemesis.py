@@ -20,6 +20,7 @@ from benchmarks.faults.audit import Excuses
 from benchmarks.faults.caller import LONGEST_OUTAGE, Caller
 from benchmarks.faults.cluster import REPLICAS, SERVERS, SERVICES, Cluster
 from benchmarks.faults.rigged import COMMITS, PAST_A_LEASE, STEPS
+from benchmarks.history import clock
 from freshdex.testing.embedder import HashingEmbedder
 from tests.support.cms import Cms
 from tests.support.command import run
@@ -70,6 +71,7 @@ class Nemesis:
         async with asyncio.TaskGroup() as group:
             for kind in deck:
                 self.counts[f"faults: {kind.replace('_', ' ')}"] += 1
+                self._note(kind)
                 fault = group.create_task(getattr(self, kind)())
                 if kind == "restore_a_backup":
                     await fault
@@ -173,6 +175,8 @@ class Nemesis:
         await self._spoil(self._chance.choice(self._embedders), self._chance.choice((500, 401, 429, None)))
 
     async def _spoil(self, server: Cms | HashingEmbedder, status: int | None) -> None:
+        self._note(f"  with {status or 'a hang'}")
+
         async def answer(*_: object) -> web.Response | None:
             if status is None:
                 return await asyncio.sleep(3)
@@ -183,6 +187,7 @@ class Nemesis:
         server.intercept = None
 
     async def _trap(self, point: str) -> bool:
+        self._note(f"  {point}")
         (file := self._cluster.traps / point).touch()
         deadline = time.monotonic() + 20
         while file.exists() and time.monotonic() < deadline:
@@ -202,6 +207,11 @@ class Nemesis:
     async def _serves_all(self) -> bool:
         return (await Caller(self._cluster).status())["coverage"] == 1
 
+    def _note(self, what: str) -> None:
+        with (self._cluster.home / "logs" / "faults.log").open("a") as log:
+            print(clock(time.time()), what, file=log)
+
     def _kill(self, name: str) -> None:
+        self._note(f"  {name}")
         with suppress(psutil.Error, IndexError):
             self._chance.choice(self._cluster.processes(name)).kill()
