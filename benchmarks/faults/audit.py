@@ -15,6 +15,7 @@ from benchmarks.faults.caller import LONGEST_OUTAGE, Caller
 from benchmarks.history import Exchange, History, clock
 from freshdex.testing.embedder import HashingEmbedder
 from tests.support.cms import Cms
+from tests.support.waiting import eventually
 
 HOOKED = "hooked"
 """A source that has only webhooks, so that no sweep hides a lost one."""
@@ -112,16 +113,19 @@ async def stalled(api: Caller, dsn: str) -> list[str]:
 
 
 async def lost_webhooks(api: Caller, acknowledged: Sequence[str]) -> list[str]:
-    answers = [await api.request("GET", f"/v1/documents/{HOOKED}", params={"id": one}) for one in acknowledged]
-    states = (document.get("state") for _, document in answers)
-    return [
-        f"lost: {doc_id} is {state}" for doc_id, state in zip(acknowledged, states, strict=True) if state != "indexed"
-    ]
+    """One that is served may be pending too, since each event is followed by a second look."""
+    answers = {one: await api.request("GET", f"/v1/documents/{HOOKED}", params={"id": one}) for one in acknowledged}
+    return [f"lost: {one} is {found.get('state')}" for one, (_, found) in answers.items() if not found.get("chunks")]
 
 
 async def differences(api: Caller, trial: Trial) -> list[str]:
     """Between the source and what is served and found, after one sweep."""
+
+    async def is_refilled() -> bool:
+        return "degraded" not in await api.ok("POST", "/v1/search", {"query": "any", "mode": "lexical"})
+
     await api.settle()
+    await eventually(is_refilled, LONGEST_OUTAGE)
     found = []
     for doc_id, (*_, last) in trial.history.items():
         status, document = await api.request("GET", "/v1/documents/docs", params={"id": doc_id})
