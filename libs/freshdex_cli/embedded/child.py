@@ -41,8 +41,8 @@ class Program:
     """Further arguments for `subprocess.Popen`."""
     before_start: Callable[[], None] = lambda: None
     on_line: Callable[[str], None] = lambda _line: None
-    is_working: Callable[[], Awaitable[bool]] | None = None
-    """A process that has worked, and then fails this again and again, is killed."""
+    is_stuck: Callable[[], Awaitable[bool]] | None = None
+    """A process of which this is true again and again is killed."""
     last_words: Sequence[str] = ()
     """So is one that prints any of these."""
 
@@ -109,14 +109,12 @@ class Child:
             await nap(backoff(self._quick_exits, first=0.1, ceiling=3.0), until=self._stopping)
 
     async def _kill_when_stuck(self) -> None:
-        if (is_working := self._program.is_working) is None:
+        if (is_stuck := self._program.is_stuck) is None:
             return
-        while not await is_working():
-            await asyncio.sleep(_PROBE_EVERY / 4)
         failures = 0
         while failures < _FAILED_PROBES:
             await asyncio.sleep(_PROBE_EVERY)
-            failures = 0 if await is_working() else failures + 1
+            failures = failures + 1 if await is_stuck() else 0
         self._console.warn(f"{self._program.name} has stopped working.")
         self._signal(signal.SIGKILL)
 

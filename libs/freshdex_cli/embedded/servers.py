@@ -103,9 +103,12 @@ async def _nats(directory: DataDir, port: int, console: Console) -> tuple[Progra
     }
     (file := home / "nats.conf").write_bytes(orjson.dumps(settings))
     url = f"nats://{token}@127.0.0.1:{port}"
-    # After a full disk it stays up, and serves no stream until it is restarted.
-    is_working = partial(serves_streams, Access(url))
-    return Program("nats", [binary, "-c", str(file), "-js", "-sd", str(home)], is_working=is_working), url
+
+    async def is_stuck() -> bool:
+        """After a full disk it stays up and serves no stream. It listens only once it has read its streams."""
+        return await _accepts(socket.AF_INET, ("127.0.0.1", port)) and not await serves_streams(Access(url))
+
+    return Program("nats", [binary, "-c", str(file), "-js", "-sd", str(home)], is_stuck=is_stuck), url
 
 
 async def _accepts(family: socket.AddressFamily, address: str | tuple[str, int]) -> bool:
