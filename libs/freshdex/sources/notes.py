@@ -1,6 +1,6 @@
 """What a source remembers between sweeps, and shares between processes."""
 
-from collections.abc import AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterator, Callable, Collection, Mapping
 from typing import Any, Protocol
 
 _AT_ONCE = 1000
@@ -42,12 +42,17 @@ class NotesInMemory:
         return await self.read(sorted(key for key in self._notes if key.startswith(prefix) and key > after)[:limit])
 
 
-async def all_notes(notes: Notes, prefix: str) -> AsyncIterator[tuple[str, Any]]:
-    """Their keys come without the prefix."""
+async def all_notes(
+    notes: Notes, prefix: str, is_expired: Callable[[Any], bool] = lambda _: False
+) -> AsyncIterator[tuple[str, Any]]:
+    """Their keys come without the prefix. Those that have expired are removed instead."""
     after = ""
     while True:
         page = await notes.page(prefix, after, _AT_ONCE)
+        if expired := dict.fromkeys(key for key, value in page.items() if is_expired(value)):
+            await notes.write(expired)
         for after, value in page.items():
-            yield after.removeprefix(prefix), value
+            if after not in expired:
+                yield after.removeprefix(prefix), value
         if len(page) < _AT_ONCE:
             return

@@ -9,10 +9,11 @@ import orjson
 from freshdex.domain import Membership, digest
 from freshdex.sources.atlassian.directory import USER, Directory
 from freshdex.sources.base import Source
+from freshdex.sources.notes import all_notes
 
 _PREFIX = "atlassian-audience:"
 _LISTED = "atlassian-listed-containers"
-_NOTES_AT_ONCE = 500
+_PAGE = 500
 
 Conditions = Collection[Collection[str]]
 """A reader must be among the principals of every one."""
@@ -42,18 +43,13 @@ class Audiences:
     async def memberships(self, directory: Directory) -> AsyncIterator[Sequence[Membership]]:
         # A document that has not been fetched for half as long is withheld anyway.
         unused_since = time.time() - 2 * self._source.settings.seconds_until_readers_expire
-        after = ""
-        while notes := await self._source.notes.page(_PREFIX, after, _NOTES_AT_ONCE):
-            *_, after = notes
-            if unused := {key: None for key, note in notes.items() if note["used_at"] < unused_since}:
-                await self._source.notes.write(unused)
-            page: list[Membership] = []
-            for key in notes.keys() - unused.keys():
-                page += [Membership(key, account) for account in await _meeting(notes[key]["conditions"], directory)]
-                if len(page) >= _NOTES_AT_ONCE:
-                    yield page
-                    page = []
-            yield page
+        page: list[Membership] = []
+        async for name, note in all_notes(self._source.notes, _PREFIX, lambda note: note["used_at"] < unused_since):
+            page += [Membership(_PREFIX + name, account) for account in await _meeting(note["conditions"], directory)]
+            if len(page) >= _PAGE:
+                yield page
+                page = []
+        yield page
         await self._source.notes.write({_LISTED: sorted(directory.containers)})
 
 

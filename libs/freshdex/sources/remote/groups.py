@@ -26,11 +26,8 @@ async def note_groups(source: Source[Any], groups: Mapping[str, str | None]) -> 
 async def named_groups(source: Source[Any]) -> AsyncIterator[tuple[str, str | None]]:
     """Forgets those that no fetch has named within the ceiling, since their documents are withheld anyway."""
     oldest = time.time() - source.settings.seconds_until_readers_expire - _DAY
-    async for group, (day, detail) in all_notes(source.notes, _NAMED):
-        if day >= oldest:
-            yield group, detail
-        else:
-            await source.notes.write({_NAMED + group: None})
+    async for group, (_, detail) in all_notes(source.notes, _NAMED, lambda note: note[0] < oldest):
+        yield group, detail
 
 
 def granted_until(kind: str, end: datetime | None, principal: str) -> str | None:
