@@ -1,10 +1,10 @@
 """A file or folder as Drive describes it."""
 
+import hashlib
 from datetime import datetime
 
 from freshdex.content.parse import is_supported, media_type_of
 from freshdex.content.parsed import MARKDOWN, PLAIN
-from freshdex.domain import digest
 from freshdex.sources.google_drive.access import GoogleShape
 
 ALL_DRIVES = {"supportsAllDrives": True}
@@ -75,4 +75,4 @@ class File(GoogleShape):
 
 
 def short_hash(*parts: object) -> str:
-    return digest(repr(parts))[:8].hex()
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
