@@ -64,6 +64,24 @@ async def test_an_outage_that_ends_before_the_root_is_checked_takes_nothing_away
     assert await stack.sql("SELECT count(*) FROM history WHERE kind IN ('deleted', 'withheld')") == 0
 
 
+async def test_a_volume_that_is_unmounted_during_a_sweep_loses_no_document(stack, monkeypatch):
+    await stack.put("a.md", "apple")
+    await stack.put("below/b.md", "apple too")
+    scandir = os.scandir
+
+    def unmounting(path):
+        if str(path).endswith("/below"):
+            stack.folder.rename(stack.folder.with_suffix(".volume"))
+            stack.folder.mkdir()
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", unmounting)
+    report = await stack.settle()
+
+    assert (report["complete"], report["orphaned"], "unmounted" in report["problem"]) == (False, 0, True)
+    assert await stack.found("apple") == {"a.md", "below/b.md"}
+
+
 async def test_an_unreadable_subfolder_proves_nothing_and_stops_nothing(stack, deny, monkeypatch):
     await stack.put("locked/a.md", "apple")
     await stack.put("b.md", "apple too")

@@ -52,13 +52,15 @@ class FolderSource(Source[FolderSettings]):
         return self.list_below("")
 
     async def list_below(self, folder: str) -> AsyncIterator[Sequence[Listed]]:
-        await self.check()
+        root = await asyncio.to_thread(self._check)
         tree = await asyncio.to_thread(Tree, self.settings)
         files = itertools.chain.from_iterable(map(tree.walk, to_paths(folder.removesuffix("/"))))
         found = (Listed(to_id(file.path), _version(file.status)) for file in files)
         while (page := await asyncio.to_thread(tuple, itertools.islice(found, _PAGE))) or tree.unsupported:
             unsupported, tree.unsupported = tree.unsupported, []
             yield Page(page, map(to_id, unsupported))
+        if not os.path.samestat(root, await asyncio.to_thread(self._check)):
+            raise SourceUnavailableError(f"the folder {self.root} was unmounted or replaced while it was being listed")
         if tree.unreadable:
             first = tree.unreadable[0]
             raise SourceUnavailableError(
@@ -83,9 +85,10 @@ class FolderSource(Source[FolderSettings]):
     def watch(self) -> AsyncGenerator[Changes]:
         return watch_folder(self.settings, self.check)
 
-    def _check(self) -> None:
+    def _check(self) -> os.stat_result:
         try:
             os.scandir(self.settings.path).close()
+            return os.stat(self.settings.path)
         except OSError as error:
             raise SourceUnavailableError(f"cannot read the folder {self.root}: {error.strerror}") from error
 
