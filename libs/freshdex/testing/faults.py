@@ -34,6 +34,10 @@ async def server_error(_request: web.Request) -> web.StreamResponse:
     return web.Response(status=500)
 
 
+async def not_found(_request: web.Request) -> web.StreamResponse:
+    return web.Response(status=404)
+
+
 async def cut_short(request: web.Request) -> web.StreamResponse:
     response = web.StreamResponse(headers={"Content-Type": "application/json", "Content-Length": "1000"})
     await response.prepare(request)

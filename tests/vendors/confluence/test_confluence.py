@@ -1,8 +1,8 @@
 import pytest
 
-from freshdex.errors import MalformedEventError, ReadersUnknownError, TooLargeError
+from freshdex.errors import MalformedEventError, ReadersUnknownError, SourceUnavailableError, TooLargeError
 from freshdex.testing.conformance import listing
-from freshdex.testing.faults import server_error
+from freshdex.testing.faults import not_found, server_error
 from freshdex.testing.mirror import Mirror
 from tests.vendors.atlassian.scenarios import AtlassianScenarios, readers
 from tests.vendors.atlassian.schemas import departures
@@ -36,6 +36,12 @@ async def test_leaving_a_group_of_a_restriction_needs_no_fetch(subject):
     subject.groups["leads"].remove("ana")
     await mirror.list_groups()
     assert not mirror.holding("text", subject.reader)
+
+
+async def test_a_404_for_the_list_of_groups_does_not_say_that_there_are_none(subject):
+    directory = subject.source._directory(subject.source._api, {})
+    with subject.faults.spoiling(not_found, 0, 1), pytest.raises(SourceUnavailableError):
+        await directory.people()
 
 
 async def test_a_restriction_counts_beyond_the_first_page_of_ancestors_and_of_users(subject):

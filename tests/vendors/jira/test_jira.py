@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import pytest
 from pydantic import ValidationError
@@ -6,6 +7,7 @@ from pydantic import ValidationError
 from freshdex.errors import MalformedEventError, ReadersUnknownError, SourceUnavailableError, UnauthenticatedError
 from freshdex.sources import Changes, Event
 from freshdex.testing.conformance import text_of
+from freshdex.testing.faults import not_found
 from freshdex.testing.mirror import Mirror
 from tests.vendors.atlassian.scenarios import AtlassianScenarios, readers
 from tests.vendors.atlassian.schemas import departures
@@ -91,6 +93,17 @@ async def test_a_hidden_security_field_admits_nobody_where_there_are_levels(subj
     assert await readers(subject, subject.add(level="50").id) == set()
     subject.levels.clear()
     assert await readers(subject, subject.add().id) == {"ana", "ben", "cy"}
+
+
+async def test_a_passing_404_does_not_open_an_issue_whose_security_field_is_hidden(subject):
+    subject.hidden_fields.add("security")
+    await (mirror := Mirror(subject.source)).fetch([subject.add(level="50").id])
+    before = subject.faults.requests
+    await mirror.list_groups()
+    for first in range(subject.faults.requests - before):
+        with subject.faults.spoiling(not_found, first, 1), suppress(SourceUnavailableError):
+            await mirror.list_groups()
+        assert not mirror.holding("", subject.reader), first
 
 
 async def test_a_role_in_a_level_is_the_role_in_that_project(subject):

@@ -69,7 +69,8 @@ class ConfluenceDirectory(Directory):
 
     async def _read_members(self, group_id: str) -> AsyncIterator[Person]:
         path = f"{V1}/group/{quote(group_id, safe='')}/membersByGroupId"
-        async for batch in self._by_offset(path, Results[_Member], {"expand": "isExternalCollaborator"}):
+        query = {"expand": "isExternalCollaborator"}
+        async for batch in self._by_offset(path, Results[_Member], query, may_be_gone=True):
             for one in batch:
                 # A guest is in groups, and yet may view only one space.
                 if one.accountId and one.accountStatus == "active" and not (one.isGuest or one.isExternalCollaborator):
@@ -101,12 +102,12 @@ class ConfluenceDirectory(Directory):
         return self._viewing_roles
 
     def _by_offset[T: Shape](
-        self, path: str, shape: type[Results[T]], query: Mapping[str, Any]
+        self, path: str, shape: type[Results[T]], query: Mapping[str, Any], *, may_be_gone: bool = False
     ) -> AsyncIterator[list[T]]:
         async def read(token: str | None) -> tuple[list[T], str | None]:
             start = int(token or 0)
             reply = await self._api.request("GET", path, {**query, "start": start, "limit": _AT_ONCE})
-            if reply.is_gone:
+            if may_be_gone and reply.is_gone:
                 return [], None
             page = reply.read(shape)
             has_more = page.links.next or len(page.results) >= _AT_ONCE

@@ -114,7 +114,11 @@ class JiraDirectory(Directory):
 
     async def _security_scheme(self, project_id: str) -> Identified | None:
         if project_id not in self._security_schemes:
-            reply = await self._api.request("GET", f"{API}/project/{project_id}/issuesecuritylevelscheme")
+            path = f"{API}/project/{project_id}/issuesecuritylevelscheme"
+            if (reply := await self._api.request("GET", path)).is_gone:
+                # Having none widens readers, so it must be said on both sides of an answer that no outage gives.
+                await self._of_project(project_id)
+                reply = await self._api.request("GET", path)
             self._security_schemes[project_id] = None if reply.is_gone else reply.read(Identified)
         return self._security_schemes[project_id]
 
