@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import AsyncExitStack, nullcontext
+from contextlib import AsyncExitStack, nullcontext, suppress
 from pathlib import Path
 
 from benchmarks.consistency import SOURCE, Trial
@@ -26,7 +26,7 @@ _LARGEST_DISK = 4 * 2**30
 
 
 async def keep_reindexing(api: Caller, excuses: Excuses, counts: Counter[str]) -> None:
-    """Each step may be refused, or have been carried out although its answer was lost."""
+    """Each step may be refused, be cut short again and again, or have been carried out although its answer was lost."""
     questions = [{"question": f"doc{number}x0 doc{number}x1", "doc_ids": [f"doc{number}"]} for number in range(8)]
     while True:
         serving = next(one for one in (await api.generations()).values() if one["state"] == "serving")
@@ -34,9 +34,11 @@ async def keep_reindexing(api: Caller, excuses: Excuses, counts: Counter[str]) -
         start = "reindex/start", {"pipeline": "default" if serving["pipeline"] == "v2" else "v2"}
         for path, body in (start, promote, ("reindex/rollback", None), promote, ("purge", {}), ("reindex/retire", {})):
             await asyncio.sleep(4)
-            with excuses.forgotten.during() if path == "reindex/retire" else nullcontext():
+            outcome = "given up"
+            with excuses.forgotten.during() if path == "reindex/retire" else nullcontext(), suppress(TimeoutError):
                 status, answer = await api.request("POST", f"/v1/{path}", body)
-            counts[f"{path}: {'done' if status == 200 and answer.get('promoted', True) else 'refused'}"] += 1
+                outcome = "done" if status == 200 and answer.get("promoted", True) else "refused"
+            counts[f"{path}: {outcome}"] += 1
 
 
 async def keep_hooking(api: Caller, hooked: Cms, acknowledged: list[str]) -> None:
@@ -92,6 +94,7 @@ async def hold_trial(options: argparse.Namespace, home: Path, running: AsyncExit
     else:
         afterwards += await audit.lost_webhooks(api, acknowledged) + await audit.differences(api, trial)
     if not (reports or afterwards):
+        await api.ok("POST", "/v1/purge", {})  # with no fault in its way, it must get through
         afterwards += await audit.blocked_by_bulk(api, hooked, embedders)
     if api.counts["answers with status 500"]:
         afterwards.append("failed: some answers had status 500")
