@@ -2,8 +2,6 @@
 
 import asyncio
 import os
-import random
-import socket
 import sys
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -11,6 +9,7 @@ from subprocess import PIPE, STDOUT
 
 import psutil
 
+from freshdex_cli.embedded.servers import free_port
 from tests.support.api import Api
 from tests.support.waiting import eventually
 
@@ -31,15 +30,7 @@ async def run(*arguments, cwd=None, env=None):
 
 
 def free_ports():
-    """The first of two free ports, below those that the system hands out by itself."""
-    while True:
-        port = random.SystemRandom().randrange(20000, 30000)
-        with (
-            suppress(OSError),
-            socket.create_server(("127.0.0.1", port)),
-            socket.create_server(("127.0.0.1", port + 1)),
-        ):
-            return port
+    return free_port(in_a_row=2)
 
 
 def is_alive(process):

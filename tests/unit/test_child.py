@@ -32,6 +32,11 @@ async def test_a_nats_that_has_served_no_stream_since_its_start_is_restarted(tmp
             await eventually(lambda: sum("Server is ready" in line for line in lines) > 1)
 
 
+def test_a_server_gets_a_port_that_no_outgoing_connection_can_take():
+    lowest_handed_out = 32768  # by Linux; other systems start higher
+    assert max(free_port() for _ in range(100)) < lowest_handed_out
+
+
 def test_a_half_made_collection_is_removed_before_milvus_lite_starts(tmp_path):
     with DataDir.locked(tmp_path) as directory:
         for name, file in (("half", "schema.json.tmp"), ("whole", "schema.json")):

@@ -1,19 +1,20 @@
 """Runs whichever of Postgres, NATS and Milvus the configuration does not name."""
 
 import asyncio
+import secrets
 import shutil
 import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Collection
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import orjson
 
 from freshdex.bus import serves_streams
 from freshdex.config import Config, Servers
-from freshdex.errors import TransientError
+from freshdex.errors import FreshdexError, TransientError
 from freshdex.natsclient import Access
 from freshdex.registry.database import Database
 from freshdex_cli.embedded import postgres
@@ -21,6 +22,9 @@ from freshdex_cli.embedded.child import Child, Program
 from freshdex_cli.embedded.console import Console
 from freshdex_cli.embedded.data_dir import DataDir
 from freshdex_cli.embedded.install import from_conda_forge, from_debian, installed
+
+_PORTS = range(10000, 30000)
+_PORT_TRIES = 100
 
 
 @asynccontextmanager
@@ -52,9 +56,15 @@ async def embedded_servers(
         yield config.model_copy(update={"servers": Servers(**addresses)})
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
+def free_port(in_a_row: int = 1) -> int:
+    """Below those that the system hands out, which any connection may take before the server starts or restarts."""
+    for _ in range(_PORT_TRIES):
+        port = secrets.choice(_PORTS)
+        with suppress(OSError):
+            for one in range(port, port + in_a_row):
+                socket.create_server(("127.0.0.1", one)).close()
+            return port
+    raise FreshdexError(f"cannot listen on 127.0.0.1, at any port tried from {_PORTS.start} to {_PORTS.stop}")
 
 
 def nats_on_this_machine() -> str | None:
