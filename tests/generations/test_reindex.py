@@ -77,7 +77,7 @@ async def test_a_model_of_another_dimension_is_built_promoted_rolled_back_and_re
     cms.delete("1")
     cms.put("2", "apple", readers=["ana"])
     await stack.hint("0", "1", "2")
-    assert len(cms.fetches()) == fetches + 3
+    assert len(cms.fetches()) == fetches + 4  # a delete takes two
     assert await stack.reindex("rollback") == {"serving": "default", "previous": "v2"}
     assert await stack.found("banana") == {"0"}
     assert await stack.found("apple") == set(map(str, range(3, DOCUMENTS)))
