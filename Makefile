@@ -3,8 +3,8 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 
 # Each needs further servers or programs, or waits for long.
-SUITES := test-generations test-field test-limits test-faults test-stores test-databases test-web test-vendors \
-	test-monitoring test-browser test-servers test-milvus test-cluster
+SUITES := test-cli test-generations test-field test-limits test-faults test-stores test-databases test-web \
+	test-vendors test-monitoring test-browser test-servers test-milvus test-cluster
 
 .PHONY: install demo test $(SUITES) benchmark lint lock
 
