@@ -3,10 +3,9 @@
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import asdict, dataclass, field
 
-from freshdex.sources.notes import Notes
+from freshdex.sources.notes import Notes, all_notes
 
 _PAGE, _LINKS = "page:", "links:"
-_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +48,5 @@ class Memory:
             await self._notes.write({prefix + url: None for url in urls for prefix in (_PAGE, _LINKS)})
 
     async def all(self) -> AsyncIterator[tuple[str, Note]]:
-        after = ""
-        while found := await self._notes.page(_PAGE, after, _AT_ONCE):
-            for key, value in found.items():
-                yield key.removeprefix(_PAGE), Note(**value)
-            after = max(found)
+        async for url, value in all_notes(self._notes, _PAGE):
+            yield url, Note(**value)
