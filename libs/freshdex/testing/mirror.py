@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from freshdex.domain import EVERYONE, Membership
 from freshdex.errors import CursorExpiredError, ReadersUnknownError, RefusedError
 from freshdex.sources import Changes, Document, Event, Pushable, Source
+from freshdex.sources.absence import fetch_unless_gone
 from freshdex.sources.subscriptions import renew_due
 from freshdex.testing.conformance import listing, text_of
 
@@ -61,8 +63,7 @@ class Mirror:
         for doc_id in list(dict.fromkeys(ids)):
             document = None
             with suppress(RefusedError, ReadersUnknownError):
-                if (document := await self.source.fetch(doc_id)) is None:
-                    await self.source.check()
+                document = await fetch_unless_gone(partial(self.source.fetch, doc_id), self.source.check)
             if document:
                 self.documents[doc_id] = document
             else:

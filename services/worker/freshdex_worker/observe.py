@@ -16,6 +16,7 @@ from freshdex.registry.leases import Lease
 from freshdex.registry.observations import Claim, Present, Withdrawn
 from freshdex.runtime.context import Runtime
 from freshdex.sources import Document
+from freshdex.sources.absence import fetch_unless_gone
 from freshdex.telemetry import metrics
 from freshdex.telemetry.traces import link_to, span
 from freshdex_worker.consumer import log_not_indexed, retry_later
@@ -77,11 +78,7 @@ class Observer:
     async def _fetch(self, claim: Claim, lane: Lane) -> Document | None:
         with span("fetch", {"id": claim.doc_id}):
             link_to(claim.traces or ())
-            if (document := await self._ask_source(claim, lane)) is not None:
-                return document
-            await self._check_root()
-            # The root may have come back between the two, so only an absence on both sides of the check counts.
-            return await self._ask_source(claim, lane)
+            return await fetch_unless_gone(partial(self._ask_source, claim, lane), self._check_root)
 
     async def _ask_source(self, claim: Claim, lane: Lane) -> Document | None:
         async with self._pace.turn(is_live=lane.is_live):
