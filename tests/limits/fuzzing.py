@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import os
 
 import orjson
@@ -52,8 +53,15 @@ def fuzz(examples=50, **strategies):
             with capped():
                 test(*args, **kwargs)
 
+        @functools.wraps(test)
+        async def awaited_under_caps(*args, **kwargs):
+            note(ascii(kwargs))
+            with capped():
+                await test(*args, **kwargs)
+
+        example = awaited_under_caps if inspect.iscoroutinefunction(test) else under_caps
         count = examples * int(os.environ.get("FUZZ_SCALE", "1"))
-        return settings(max_examples=count, database=None)(given(**strategies)(under_caps))
+        return settings(max_examples=count, database=None)(given(**strategies)(example))
 
     return decorate
 
@@ -98,6 +106,22 @@ def reshaped(draw, *valid):
 def bodies(*valid):
     """One of these JSON values as bytes, damaged in its shape or in its spelling."""
     return reshaped(*valid).map(orjson.dumps) | damaged(st.sampled_from(valid).map(orjson.dumps))
+
+
+def alterations():
+    """Functions that drop or replace one part of a JSON value, for one that is not known beforehand."""
+
+    def alter(place, odd, value):
+        places = list(_places(root := [value]))
+        holder, key = places[place * 7919 % len(places)]
+        if odd is ... and holder is not root:
+            del holder[key]
+        else:
+            holder[key] = None if odd is ... else copy.deepcopy(odd)
+        return root[0]
+
+    odd = st.just(...) | st.none() | st.sampled_from(ODD_VALUES)
+    return st.builds(functools.partial, st.just(alter), st.integers(0, 2**16), odd)
 
 
 def _places(holder):

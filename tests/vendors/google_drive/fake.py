@@ -94,6 +94,9 @@ class Google:
             document.check_request(name, request.query, body)
             asked = {**request.query, **request.match_info, "body": body}
             reply = self.before[name](asked) if name in self.before else None
+            form = r"[0-9]{1,9}\.[0-9]{1,9}" if name.startswith("changes.") else "[0-9]{1,9}"
+            if "pageToken" in asked and not re.fullmatch(form, asked["pageToken"]):
+                return error(400, "invalid", location="pageToken", locationType="parameter")
             if reply is None:
                 is_lost = "driveId" in request.query and not self._item(asked, "driveId")
                 reply = error(404, "notFound") if is_lost else getattr(self, "_" + name.replace(".", "_"))(asked)

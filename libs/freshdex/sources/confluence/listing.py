@@ -43,9 +43,9 @@ class Listing:
     async def modified(self, since: float, token: str | None) -> Modified:
         """A token is the number of a part, and Confluence's cursor within it."""
         number, _, cursor = (token or "0:").partition(":")
-        if (part := int(number)) >= len(self._parts):  # the settings have changed under a saved token
-            part, cursor = 0, ""
-        kind, spaces = self._parts[part]
+        if number not in map(str, range(len(self._parts))):  # as when the settings have changed under a saved token
+            number, cursor = "0", ""
+        kind, spaces = self._parts[part := int(number)]
         query = self._query(kind, spaces) | {"sort": "-modified-date", "limit": _POLLED_AT_ONCE}
         reply = await self._api.request("GET", f"{V2}/{kind}s", query | {"cursor": cursor or None})
         listed, following = await self._recent(kind, reply, since)

@@ -3,14 +3,17 @@
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import orjson
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, RootModel, ValidationError
 
 from freshdex.domain import Listed
 from freshdex.errors import CursorExpiredError, SourceUnavailableError
 from freshdex.sources.triggers import FeedPage
+
+_Moment = Annotated[float, Field(ge=0, le=datetime(9999, 1, 1, tzinfo=UTC).timestamp())]
+_Cursor = RootModel[tuple[_Moment, _Moment | None, str | None]]
 
 
 class Modified(NamedTuple):
@@ -36,7 +39,7 @@ class ModifiedSinceFeed:
     async def read(self, cursor: str | None) -> FeedPage:
         if cursor is None:
             return FeedPage(_cursor((await self._page(time.time(), None)).clock))
-        clock, next_clock, token = orjson.loads(cursor)
+        clock, next_clock, token = read_cursor(cursor, _Cursor).root
         try:
             page = await self._page(clock - self._overlap, token)
         except SourceUnavailableError:
