@@ -12,14 +12,14 @@ from benchmarks.systems import run_freshdex
 from freshdex.testing.embedder import HashingEmbedder
 from tests.support.command import run
 
-_ROUNDS = 5
-
 
 async def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.commands", description=__doc__)
     parser.add_argument("repository", help="anything that `git clone` takes")
+    parser.add_argument("--rounds", type=int, default=5)
+    options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        files = Corpus(parser.parse_args().repository, home := Path(scratch), 0).newest()
+        files = Corpus(options.repository, home := Path(scratch), 0).newest()
         (home / "docs").mkdir()
         doc_id, seconds = min(files), dict[str, list[float]]()
         commands = [
@@ -36,7 +36,7 @@ async def main() -> None:
                         apply(home / "docs", files)
                         await system.catch_up()
                         continue
-                    for command in commands * _ROUNDS:
+                    for command in commands * options.rounds:
                         started = time.perf_counter()
                         status, *said = await run(*command, cwd=home, env={"FRESHDEX_URL": system.up.url})
                         seconds.setdefault(command[0], []).append(time.perf_counter() - started)

@@ -1,7 +1,6 @@
 """A sweep that finds nothing among many ids, beside listing them and copying them into Postgres."""
 
 import argparse
-import asyncio
 import hashlib
 import multiprocessing
 import statistics
@@ -113,10 +112,7 @@ async def measure(ids: int, home: Path) -> str:
         up = await enter(Command.running("up", cwd=home))
         await eventually(up.is_ready, timeout=600)
         await up.prints("Ready")
-        rounds = []
-        for _ in range(_ROUNDS):
-            copying = asyncio.to_thread(uvloop.run, list_and_copy(config, db))  # the loop that the services use
-            rounds.append((await seconds(copying), await seconds(sweep(up, ids))))
+        rounds = [(await seconds(list_and_copy(config, db)), await seconds(sweep(up, ids))) for _ in range(_ROUNDS)]
         copied, swept = map(statistics.median, zip(*rounds, strict=True))
         status, memory = await seconds(up.status()), peak_megabytes(up.child("reconciler"))
     return f"| {ids:,} | {copied:.2f} | {swept:.2f} | {swept / copied:.2f} | {memory:.0f} | {status:.2f} |"
@@ -132,4 +128,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    uvloop.run(main())  # the loop that the services use
