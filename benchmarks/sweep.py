@@ -1,6 +1,7 @@
 """A sweep that finds nothing among many ids, beside listing them and copying them into Postgres."""
 
 import argparse
+import asyncio
 import hashlib
 import multiprocessing
 import statistics
@@ -68,13 +69,18 @@ def serve_listing(ids: int, port: int) -> None:
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, print=None)
 
 
-async def list_and_copy(config: Config, db: Database) -> None:
+async def list_and_copy(config: Config) -> float:
+    """Returns its seconds, which leave out connecting."""
     source = open_sources(config)["docs"]
-    async with db.session() as connection:
-        await connection.execute('CREATE TEMPORARY TABLE copied (doc_id text COLLATE "C", version text)')
-        async for page in source.list():
-            await connection.copy_records_to_table("copied", records=page, schema_name="pg_temp")
+    with closing(await Database.connect(config.servers.postgres)) as db:
+        async with db.session() as connection:
+            started = time.perf_counter()
+            await connection.execute('CREATE TEMPORARY TABLE copied (doc_id text COLLATE "C", version text)')
+            async for page in source.list():
+                await connection.copy_records_to_table("copied", records=page, schema_name="pg_temp")
+            elapsed = time.perf_counter() - started
     await source.close()
+    return elapsed
 
 
 async def sweep(up: Command, ids: int) -> None:
@@ -112,7 +118,10 @@ async def measure(ids: int, home: Path) -> str:
         up = await enter(Command.running("up", cwd=home))
         await eventually(up.is_ready, timeout=600)
         await up.prints("Ready")
-        rounds = [(await seconds(list_and_copy(config, db)), await seconds(sweep(up, ids))) for _ in range(_ROUNDS)]
+        rounds = []
+        for _ in range(_ROUNDS):
+            copying = asyncio.to_thread(uvloop.run, list_and_copy(config))  # the loop that the services use
+            rounds.append((await copying, await seconds(sweep(up, ids))))
         copied, swept = map(statistics.median, zip(*rounds, strict=True))
         status, memory = await seconds(up.status()), peak_megabytes(up.child("reconciler"))
     return f"| {ids:,} | {copied:.2f} | {swept:.2f} | {swept / copied:.2f} | {memory:.0f} | {status:.2f} |"
@@ -128,4 +137,4 @@ async def main() -> None:
 
 
 if __name__ == "__main__":
-    uvloop.run(main())  # the loop that the services use
+    asyncio.run(main())
