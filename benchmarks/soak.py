@@ -4,18 +4,22 @@ import argparse
 import asyncio
 import sys
 import tempfile
+import time
 from pathlib import Path
 from statistics import median
 
 import asyncpg
+import psutil
 
 from benchmarks.consistency import SOURCE, Trial
 from benchmarks.faults.caller import Caller
 from benchmarks.faults.cluster import SERVICES, Cluster
+from benchmarks.usage import cpu_during
 from freshdex.testing.embedder import HashingEmbedder
 from tests.support.cms import Cms
 
 _READINGS = 40
+_YARDSTICKS = 15
 _MOST_GROWTH = 1.25
 _LOGS = ("history", "changes")
 """They are kept for days."""
@@ -44,6 +48,30 @@ async def read(cluster: Cluster) -> dict[str, float]:
     return reading
 
 
+async def watch(cluster: Cluster, trial: Trial, seconds: float) -> dict[str, float]:
+    """Search time, and what tells a slower freshdex from a slower machine."""
+    names = (*SERVICES, "milvus_lite", "postgres")
+    processes = {f"{name} {process.pid}": process for name in names for process in cluster.processes(name)}
+    searches, changes, own, yardsticks = len(trial.exchanges), len(trial.cms.log), time.process_time(), []
+
+    async def take_yardsticks() -> None:
+        for _ in range(_YARDSTICKS):
+            await asyncio.sleep(seconds / _YARDSTICKS)
+            started = time.thread_time()
+            sorted(map(str, range(20_000)))
+            yardsticks.append(time.thread_time() - started)
+
+    _, cpu = await cpu_during(processes, take_yardsticks())
+    spent = {name: sum(used for one, used in cpu.items() if one.split()[0] == name) for name in names}
+    spent["the trial"] = time.process_time() - own
+    changes = len(trial.cms.log) - changes
+    return {
+        "search: ms": 1000 * median(one.answered_at - one.sent_at for one in trial.exchanges[searches:]),
+        "(a fixed task: CPU ms)": 1000 * median(yardsticks),
+        "(the machine: % busy)": psutil.cpu_percent(),
+    } | {f"({name}: CPU ms a change)": 1000 * used / changes for name, used in spent.items()}
+
+
 async def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=20)
@@ -59,17 +87,16 @@ async def main() -> None:
                 await (api := Caller(cluster)).settle()
                 load = group.create_task(trial.run(api, sys.maxsize, clients=1))
                 for _ in range(_READINGS):
-                    first = len(trial.exchanges)
-                    await asyncio.sleep(60 * options.minutes / _READINGS)
-                    times = [one.answered_at - one.sent_at for one in trial.exchanges[first:]]
-                    readings.append(await read(cluster) | {"search: ms": 1000 * median(times)})
+                    times = await watch(cluster, trial, 60 * options.minutes / _READINGS)
+                    readings.append(await read(cluster) | times)
                 load.cancel()
     reports, quarter = trial.check(), _READINGS // 4
     print(f"{len(cms.log):,} changes and {len(trial.exchanges):,} searches. The median of each quarter:")
     for name in readings[0]:
         medians = [median(one[name] for one in readings[at : at + quarter]) for at in range(0, _READINGS, quarter)]
         print(f"{name:<40}", *(f"{value:>8.1f}" for value in medians))
-        if medians[3] > _MOST_GROWTH * medians[1] and "logs" not in name:  # the first is for warming up
+        is_judged = "logs" not in name and not name.startswith("(")
+        if is_judged and medians[3] > _MOST_GROWTH * medians[1]:  # the first is for warming up
             reports.append(f"grew: {name}")
     sys.exit("\n".join(reports) or 0)
 
