@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 # Each needs further servers or programs, or waits for long.
 SUITES := test-cli test-generations test-field test-limits test-faults test-stores test-databases test-web \
-	test-vendors test-monitoring test-browser test-servers test-milvus test-cluster
+	test-vendors test-monitoring test-browser test-servers test-milvus test-cluster test-benchmarks
 
 .PHONY: install demo test $(SUITES) benchmark lint lock
 
