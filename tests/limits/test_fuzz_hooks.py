@@ -1,6 +1,5 @@
 """Signed webhooks of vendors name changes or are malformed, and a damaged signature proves nothing."""
 
-import asyncio
 import hmac
 import json
 import re
@@ -53,21 +52,21 @@ def signature(signed, prefix="sha256="):
 
 
 @fuzz(100, body=bodies(*({"type": "event_callback", "event": one} for one in HAPPENINGS)))
-def test_an_event_of_slack_names_threads_of_its_channels(body):
+async def test_an_event_of_slack_names_threads_of_its_channels(body):
     source = SlackSource(SlackSettings(token="xoxb-1", team="T12345678", channels=["C12345678"], webhook_secret=SECRET))
     now = str(int(time.time()))
     headers = {"X-Slack-Request-Timestamp": now, "X-Slack-Signature": signature(f"v0:{now}:".encode() + body, "v0=")}
     with suppress(MalformedEventError):
-        changes = asyncio.run(source.receive(Event("POST", headers, {}, body))).changes
+        changes = (await source.receive(Event("POST", headers, {}, body))).changes
         assert all(one.startswith("C12345678/") for one in (*changes.touched, *changes.missing, *changes.prefixes))
 
 
 @fuzz(body=bodies({"type": "page.deleted", "entity": {"id": PAGE, "type": "page"}}))
-def test_an_event_of_notion_names_at_most_one_page(body):
+async def test_an_event_of_notion_names_at_most_one_page(body):
     settings = NotionSettings(token="a", pages=[PAGE], readers=["ana"], webhook_secret=SECRET)
     event = Event("POST", {"X-Notion-Signature": signature(body)}, {}, body)
     with suppress(MalformedEventError):
-        changes = asyncio.run(changes_in(event, settings, NotesInMemory()))
+        changes = await changes_in(event, settings, NotesInMemory())
         assert len([*changes.touched, *changes.missing]) <= 1
 
 
@@ -120,9 +119,9 @@ async def test_an_event_of_an_http_source_names_ids_as_they_were_sent(body):
 
 
 @fuzz(100, header=st.sampled_from(["webhook-id", "webhook-timestamp", "webhook-signature"]), data=st.data())
-def test_no_header_makes_up_for_a_signature_of_another_body(header, data):
+async def test_no_header_makes_up_for_a_signature_of_another_body(header, data):
     source = HttpSource(HttpSettings(url="https://a.test", webhook_secret=cms.SECRET))
     headers = cms.signed(b"another")
     headers[header] = data.draw(damaged(cms.signed(b"another", at=1_767_225_600)[header]))
     with pytest.raises(UnauthenticatedError):
-        asyncio.run(source.receive(Event("POST", headers, {}, b'{"ids": ["a"]}')))
+        await source.receive(Event("POST", headers, {}, b'{"ids": ["a"]}'))
