@@ -3,6 +3,7 @@
 import os
 from contextlib import AsyncExitStack
 
+import asyncpg
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -24,6 +25,11 @@ settings.load_profile("seeded")
 async def servers(tmp_path_factory):
     with DataDir.locked(tmp_path_factory.mktemp("servers")) as directory:
         async with embedded_servers(Config(), directory, Console()) as config:
+            # A busy disk can add 100 ms to each commit, and only a loss of power needs the wait.
+            admin = await asyncpg.connect(config.servers.postgres)
+            await admin.execute("ALTER SYSTEM SET fsync = off")
+            await admin.execute("SELECT pg_reload_conf()")
+            await admin.close()
             yield config.servers
 
 

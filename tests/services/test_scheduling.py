@@ -35,15 +35,16 @@ async def test_a_lone_edit_passes_a_storm_of_webhooks(on_cms, cms, edited, ids_p
     cms.intercept = slowly
     numbers = itertools.count()
 
-    async def storm():
+    async def send():
         while True:
             ids = [str(next(numbers)) for _ in range(ids_per_webhook)]
             for doc_id in ids:
                 cms.put(doc_id, f"backlog {doc_id}")
             await stack.hook(*ids)
-            await asyncio.sleep(0.01 * (ids_per_webhook > 1))
+            await asyncio.sleep(0.01)
 
-    storming = asyncio.create_task(storm())
+    # One sender of single ids is no storm where answers are slow.
+    storming = asyncio.gather(*(send() for _ in range(16 if ids_per_webhook == 1 else 1)))
     try:
         await eventually(lambda: len(cms.documents) > 1000, timeout=200)
         if edited == "200":
