@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import itertools
 import sys
 import tempfile
 import time
@@ -24,9 +25,11 @@ _MOST_GROWTH = 1.25
 _LOGS = ("history", "changes")
 """They are kept for days."""
 
+Reading = dict[str, float]
 
-async def read(cluster: Cluster) -> dict[str, float]:
-    reading: dict[str, float] = {}
+
+async def read(cluster: Cluster) -> Reading:
+    reading: Reading = {}
     for name in (*SERVICES, "milvus_lite", "nats-server"):
         processes = cluster.processes(name)
         reading[f"{name}: MB"] = max(process.memory_info().rss for process in processes) / 1e6
@@ -48,8 +51,8 @@ async def read(cluster: Cluster) -> dict[str, float]:
     return reading
 
 
-async def watch(cluster: Cluster, trial: Trial, seconds: float) -> dict[str, float]:
-    """Search time, and what tells a slower freshdex from a slower machine."""
+async def watch(cluster: Cluster, trial: Trial, seconds: float) -> tuple[float, Reading]:
+    """A search's milliseconds, and what tells a slower freshdex from a slower machine."""
     names = (*SERVICES, "milvus_lite", "postgres")
     processes = {f"{name} {process.pid}": process for name in names for process in cluster.processes(name)}
     searches, changes, own, yardsticks = len(trial.exchanges), len(trial.cms.log), time.process_time(), []
@@ -65,40 +68,48 @@ async def watch(cluster: Cluster, trial: Trial, seconds: float) -> dict[str, flo
     spent = {name: sum(used for one, used in cpu.items() if one.split()[0] == name) for name in names}
     spent["the trial"] = time.process_time() - own
     changes = len(trial.cms.log) - changes
-    return {
-        "search: ms": 1000 * median(one.answered_at - one.sent_at for one in trial.exchanges[searches:]),
-        "(a fixed task: CPU ms)": 1000 * median(yardsticks),
-        "(the machine: % busy)": psutil.cpu_percent(),
-    } | {f"({name}: CPU ms a change)": 1000 * used / changes for name, used in spent.items()}
+    return 1000 * median(one.answered_at - one.sent_at for one in trial.exchanges[searches:]), {
+        "a fixed task: CPU ms": 1000 * median(yardsticks),
+        "the machine: % busy": psutil.cpu_percent(),
+        **{f"{name}: CPU ms a change": 1000 * used / changes for name, used in spent.items()},
+    }
+
+
+def by_quarter(readings: list[Reading]) -> dict[str, list[float]]:
+    quarters = list(itertools.batched(readings, _READINGS // 4, strict=True))
+    return {name: [median(one[name] for one in quarter) for quarter in quarters] for name in readings[0]}
 
 
 async def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--no-erasure", action="store_true", help="leave erase_after at its default of a day")
     options = parser.parse_args()
-    readings = []
+    erasure = {} if options.no_erasure else {"erase_after": "60s"}
+    may_grow = ["Postgres: logs, MB", *(["Postgres: tables, MB"] if options.no_erasure else [])]
+    readings, circumstances = [], []
     with tempfile.TemporaryDirectory() as scratch:
         async with Cms.running() as cms, HashingEmbedder.running() as embedder:
             trial, home = Trial(cms, options.seed, rest=0.2), Path(scratch)
             source = {"kind": "http", "url": cms.url} | SOURCE
-            tables = {"": {"erase_after": "60s"}, "embedder": embedder.settings, "sources.docs": source}
+            tables = {"": erasure, "embedder": embedder.settings, "sources.docs": source}
             async with Cluster.running(home, home, tables, None) as cluster, asyncio.TaskGroup() as group:
                 await (api := Caller(cluster)).settle()
                 load = group.create_task(trial.run(api, sys.maxsize, clients=1))
                 for _ in range(_READINGS):
-                    times = await watch(cluster, trial, 60 * options.minutes / _READINGS)
-                    readings.append(await read(cluster) | times)
+                    search, around = await watch(cluster, trial, 60 * options.minutes / _READINGS)
+                    readings.append(reading := await read(cluster) | {"search: ms": search})
+                    circumstances.append({name: reading.pop(name) for name in may_grow} | around)
                 load.cancel()
-    reports, quarter = trial.check(), _READINGS // 4
+    judged = by_quarter(readings)
     print(f"{len(cms.log):,} changes and {len(trial.exchanges):,} searches. The median of each quarter:")
-    for name in readings[0]:
-        medians = [median(one[name] for one in readings[at : at + quarter]) for at in range(0, _READINGS, quarter)]
-        print(f"{name:<40}", *(f"{value:>8.1f}" for value in medians))
-        is_judged = "logs" not in name and not name.startswith("(")
-        if is_judged and medians[3] > _MOST_GROWTH * medians[1]:  # the first is for warming up
-            reports.append(f"grew: {name}")
-    sys.exit("\n".join(reports) or 0)
+    for title, rows in (("Must stay flat", judged), ("Not judged", by_quarter(circumstances))):
+        print(f"\n{title}")
+        for name, medians in rows.items():
+            print(f"{name:<40}", *(f"{value:>8.1f}" for value in medians))
+    grown = [f"grew: {name}" for name, (_warm_up, second, _, last) in judged.items() if last > _MOST_GROWTH * second]
+    sys.exit("\n".join(trial.check() + grown) or 0)
 
 
 if __name__ == "__main__":
